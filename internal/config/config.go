@@ -48,6 +48,7 @@ type Config struct {
 	MaxDelay          time.Duration      `yaml:"max_delay"`
 	DelayLevels       []time.Duration    `yaml:"delay_levels"`
 	MissingTargetWait time.Duration      `yaml:"missing_target_wait"`
+	TrimAfter         time.Duration      `yaml:"trim_after"`
 	MemoryBudget      Bytes              `yaml:"memory_budget"`
 	MinFreeDisk       Bytes              `yaml:"min_free_disk"`
 	Partitioner       string             `yaml:"partitioner"`
@@ -160,7 +161,7 @@ func Default() *Config {
 			ReplicationFactor: -1,
 			SessionTimeout:    10 * time.Second,
 			DiscoveryInterval: 5 * time.Second,
-			Compression:       "snappy",
+			Compression:       "none",
 		},
 		DataDir:           "./tarry-data",
 		HTTP:              HTTP{Listen: "127.0.0.1:8642"},
@@ -169,6 +170,7 @@ func Default() *Config {
 		MaxDelay:          header.DefaultMaxDelay,
 		DelayLevels:       header.DefaultLevels(),
 		MissingTargetWait: 5 * time.Minute,
+		TrimAfter:         24 * time.Hour,
 		MemoryBudget:      64 * MiB,
 		MinFreeDisk:       256 * MiB,
 		Partitioner:       PartitionerMurmur2,

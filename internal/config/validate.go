@@ -74,6 +74,7 @@ func (v *validator) fileSettings() {
 	v.kafka(at("kafka"), c.Kafka)
 	v.atLeast(at("max_delay"), c.MaxDelay, time.Millisecond)
 	v.atLeast(at("missing_target_wait"), c.MissingTargetWait, 0)
+	v.atLeast(at("trim_after"), c.TrimAfter, 0)
 	// A level above max_delay is refused on the record that uses it, so that
 	// lowering max_delay does not mean rewriting the default table.
 	for i, level := range c.DelayLevels {
