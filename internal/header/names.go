@@ -49,6 +49,7 @@ const (
 	Passed          = "tarry-passed"
 	OriginCluster   = "tarry-origin-cluster"
 	Via             = "tarry-via"
+	Hops            = "tarry-hops"
 	DeathReason     = "tarry-death-reason"
 	DeathCount      = "tarry-death-count"
 	DeathSource     = "tarry-death-source"
@@ -106,7 +107,7 @@ var fieldNames = [numFields]string{
 	fDedupeID: DedupeID, fReplyTo: ReplyTo, fReceipt: Receipt, fRecord: Record, fCatchUp: CatchUp, fOccurrence: Occurrence,
 }
 
-var addedNames = [...]string{Due, Origin, OriginID, Queue, Attempt, Expires, Result, Error, Passed, OriginCluster, Via}
+var addedNames = [...]string{Due, Origin, OriginID, Queue, Attempt, Expires, Result, Error, Passed, OriginCluster, Via, Hops}
 
 func classify(name string) field {
 	if !hasPrefix(name, Prefix) {

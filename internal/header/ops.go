@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/calendar"
 )
 
 // Values of tarry-op.
@@ -60,6 +62,20 @@ func (v *values) op() (string, error) {
 		}
 	}
 	return "", invalid(fOp, v[fOp], errNotOp)
+}
+
+// returned reads the rest of a consumer's nack, reject, lease or ack. Nothing here refuses it: that would make
+// a dead letter of a message with attempts left, or of one that is being handled. Without a time that can be
+// read, the queue's backoff or ack_timeout applies.
+func (v *values) returned(req *Request, baseMs, nowMs int64, rules *Rules) {
+	v[fCron] = nil // a retry does not recur
+	if timed, dueMs, err := v.due(calendar.Zone(v.text(fTZ)), baseMs, nowMs, rules); err == nil {
+		req.Timed, req.DueMs = timed, dueMs
+	}
+	if priority, ok := parseWhole(v.text(fPriority), math.MaxUint8); ok {
+		req.Priority = uint8(priority)
+	}
+	req.RoutingKey = v[fRoutingKey]
 }
 
 // delivery reads the headers that Tarry added, which a schedule ignores.

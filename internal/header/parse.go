@@ -101,6 +101,13 @@ func Parse(hs []kgo.RecordHeader, baseMs, nowMs int64, rules *Rules) (Request, e
 	if err != nil {
 		return Request{}, err
 	}
+	if len(v[fKey]) > 0 {
+		req.Key = v[fKey]
+	}
+	if req.Delivery != nil && !Schedules(req.Op) {
+		v.returned(&req, baseMs, nowMs, rules)
+		return req, nil
+	}
 	var zone *time.Location
 	if name := v.text(fTZ); len(name) > 0 {
 		if zone = calendar.Zone(name); zone == nil {
@@ -130,9 +137,6 @@ func Parse(hs []kgo.RecordHeader, baseMs, nowMs int64, rules *Rules) (Request, e
 			return Request{}, invalid(fPriority, v[fPriority], errNotPriority)
 		}
 		req.Priority = uint8(priority)
-	}
-	if len(v[fKey]) > 0 {
-		req.Key = v[fKey]
 	}
 	return req, nil
 }

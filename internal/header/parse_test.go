@@ -63,7 +63,7 @@ var valid = map[string]struct {
 	"schedule":              {headers(Op, "Schedule", RoutingKey, "a.b"), Request{RoutingKey: []byte("a.b")}},
 	"exchange":              {headers(Exchange, " amq.topic ", RoutingKey, " a "), Request{Exchange: []byte("amq.topic"), RoutingKey: []byte(" a ")}},
 	"ttl and reply":         {headers(TTL, "0", ReplyTo, "replies"), Request{HasTTL: true, ReplyTo: []byte("replies")}},
-	"headers that we added": {headers(Due, "1", Origin, "t/0/1", Error, "x", DeathCount, "1", "Tarry-Death-Queue", "q"), Request{}},
+	"headers that we added": {headers(Due, "1", Origin, "t/0/1", Error, "x", DeathCount, "1", Hops, "3", "Tarry-Death-Queue", "q"), Request{}},
 }
 
 func TestParse(t *testing.T) {
