@@ -36,8 +36,11 @@ func (s *Sidecar) registrySpec() topicSpec {
 
 func (s *Sidecar) inboxSpec() topicSpec {
 	// With the broker's clock on each record, a producer's wrong clock cannot make a delay short.
-	// It must also take back, as a nack, whatever a queue delivered.
-	settings := map[string]string{"message.timestamp.type": "LogAppendTime", "max.message.bytes": inboxMaxBytes}
+	// It must also take back, as a nack, whatever a queue delivered, and keep a record until it has been read.
+	settings := map[string]string{
+		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1",
+		"message.timestamp.type": "LogAppendTime", "max.message.bytes": inboxMaxBytes,
+	}
 	return topicSpec{s.cfg.InboxTopic(), int(s.cfg.Inbox.Partitions), settings, []kadm.ACLOperation{kadm.OpRead}}
 }
 
