@@ -27,11 +27,12 @@ const (
 	Expired       Reason = "expired"       // its TTL ran out
 	MaxLength     Reason = "max-length"    // its queue was full
 	Gap           Reason = "gap"           // Kafka removed records before Tarry read them
+	Loop          Reason = "loop"          // it kept being passed between sources or shovels
 )
 
 // Reasons lists every reason.
 func Reasons() []Reason {
-	return []Reason{Invalid, Forbidden, Unroutable, Undeliverable, Rejected, Attempts, Expired, MaxLength, Gap}
+	return []Reason{Invalid, Forbidden, Unroutable, Undeliverable, Rejected, Attempts, Expired, MaxLength, Gap, Loop}
 }
 
 // MaxErrorBytes bounds tarry-error.
