@@ -7,7 +7,6 @@ package bench
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -15,11 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/scratch"
 )
 
 // The parts of a run.
@@ -118,13 +114,9 @@ type Options struct {
 type harness struct {
 	Options
 
-	// prefix starts the name of every topic and group of this run, and no other.
-	prefix     string
-	dir        string
-	connection []kgo.Opt
-	client     *kgo.Client
-	admin      *kadm.Client
-	names      int // how many newName has given out
+	cluster *scratch.Run
+	dir     string
+	names   int // how many newName has given out
 	// parkTime is how long it last took to produce and park every message.
 	parkTime time.Duration
 	withIDs  bool // messages are sent with their key as their tarry-id
@@ -137,32 +129,18 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	if err := connect.Check(ctx, o.Kafka); err != nil {
-		return nil, err
-	}
-	connection, err := connect.Options(o.Kafka)
+	cluster, err := scratch.Open(ctx, o.Kafka, "bench")
 	if err != nil {
 		return nil, err
 	}
-	client, err := kgo.NewClient(connection...)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
+	defer cluster.Close()
 	dir, err := os.MkdirTemp(o.Dir, "tarry-bench-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	h := &harness{
-		Options:    o,
-		prefix:     "tarry-bench-" + strings.ToLower(rand.Text()[:10]),
-		dir:        dir,
-		connection: slices.Clip(connection),
-		client:     client,
-		admin:      kadm.NewClient(client),
-	}
+	h := &harness{Options: o, cluster: cluster, dir: dir}
 	report := newReport(o.Workload)
 	measure := map[string]func(context.Context, *Report) error{
 		PartPark:     h.park,
@@ -183,7 +161,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 			err = errors.New("interrupted")
 		}
 		// Cleaning after each part keeps the broker's disk to one part's worth.
-		if err = errors.Join(err, h.clean(ctx)); err != nil {
+		if err = errors.Join(err, h.cluster.Clean(ctx)); err != nil {
 			return report, fmt.Errorf("%s: %w", part, err)
 		}
 	}

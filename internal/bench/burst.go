@@ -28,7 +28,7 @@ func (h *harness) burst(ctx context.Context, report *Report) error {
 			return err
 		}
 		h.Progress("burst: due before all were parked; trying again with more time", 0, 0)
-		if err := h.clean(ctx); err != nil {
+		if err := h.cluster.Clean(ctx); err != nil {
 			return err
 		}
 		lead *= 2

@@ -31,7 +31,7 @@ func (h *harness) topicBytes(ctx context.Context, topic string) (int64, error) {
 	for p := range int32(h.Partitions) {
 		partitions.Add(topic, p)
 	}
-	brokers, err := h.admin.DescribeAllLogDirs(ctx, partitions)
+	brokers, err := h.cluster.Admin.DescribeAllLogDirs(ctx, partitions)
 	if err != nil {
 		return 0, fmt.Errorf("finding the size of %s: %w", topic, err)
 	}

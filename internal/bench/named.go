@@ -28,7 +28,7 @@ func (h *harness) named(ctx context.Context, report *Report) error {
 	h.withIDs = true
 	result, err := h.scheduleAndCancel(ctx)
 	if err == nil {
-		err = h.clean(ctx)
+		err = h.cluster.Clean(ctx)
 	}
 	var burst Report
 	if err == nil {

@@ -56,7 +56,7 @@ func (h *harness) timeRead(ctx context.Context, topic string) (perSecond float64
 	ctx, cancel := context.WithTimeout(ctx, takeoverTimeout)
 	defer cancel()
 	began, read := time.Now(), 0
-	reader, err := probe.NewReader(h.connection, topic)
+	reader, err := probe.NewReader(h.cluster.Connection, topic)
 	if err != nil {
 		return 0, err
 	}

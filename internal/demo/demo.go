@@ -1,4 +1,4 @@
-// Package demo plays a short story on a real sidecar and an embedded broker,
+// Package demo plays a short story on a real sidecar,
 // and checks that every message in it arrives as Tarry promises.
 package demo
 
@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/config"
 )
 
 // patience bounds the whole story. It is far more than a healthy run needs,
 // so that a busy machine is not mistaken for a lost message.
-const patience = time.Minute
+const patience = 2 * time.Minute
 
 // Audience is told what happens, as it happens, one call at a time.
 type Audience interface {
@@ -59,16 +61,15 @@ func (r Report) Cancelled() (count int) {
 	return count
 }
 
-// Play plays every scene. It returns an error unless each message arrived
-// exactly once, intact and not early, or was cancelled and never arrived; the
-// report is filled in either way.
-func Play(ctx context.Context, audience Audience) (Report, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the demo did not finish within a minute"))
+// Play plays every scene on a cluster, or on an embedded broker if kafka is nil.
+// It returns an error unless each message arrived exactly once, intact and not
+// early, or was cancelled and never arrived; the report is filled in either way.
+func Play(ctx context.Context, kafka *config.Kafka, audience Audience) (Report, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the demo did not finish within two minutes"))
 	defer cancel()
 
 	s := &stage{audience: audience}
-	defer s.close()
-	err := s.play(ctx)
+	err := s.play(ctx, kafka)
 	switch {
 	case err == nil || ctx.Err() == nil:
 	case errors.Is(ctx.Err(), context.Canceled):
@@ -76,6 +77,7 @@ func Play(ctx context.Context, audience Audience) (Report, error) {
 	default:
 		err = errors.Join(context.Cause(ctx), s.ledger.verdict())
 	}
+	err = errors.Join(err, s.close(ctx))
 
 	report := Report{OK: err == nil, Messages: s.ledger.messages}
 	if err != nil {
@@ -84,8 +86,8 @@ func Play(ctx context.Context, audience Audience) (Report, error) {
 	return report, err
 }
 
-func (s *stage) play(ctx context.Context) error {
-	if err := s.open(ctx); err != nil {
+func (s *stage) play(ctx context.Context, kafka *config.Kafka) error {
+	if err := s.open(ctx, kafka); err != nil {
 		return err
 	}
 	for i, scene := range scenes {

@@ -9,7 +9,7 @@ import (
 )
 
 func TestLedgerNoticesEveryBrokenPromise(t *testing.T) {
-	sent := order(1, byDefault()).Message
+	sent := new(stage).order(1, byDefault()).Message
 	sent.DueAt = time.UnixMilli(1_800_000_000_000)
 	for name, c := range map[string]struct {
 		copies int
@@ -45,7 +45,7 @@ func TestLedgerNoticesEveryBrokenPromise(t *testing.T) {
 }
 
 func TestLedgerRefusesACancelledMessage(t *testing.T) {
-	sent := order(1, byDefault()).Message
+	sent := new(stage).order(1, byDefault()).Message
 	var l ledger
 	l.expect(sent)
 	l.cancel(sent.Key, time.Now())

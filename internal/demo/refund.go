@@ -18,8 +18,8 @@ import (
 var errBankDown = errors.New("the bank is not answering")
 
 // refundQueue allows three attempts.
-func refundQueue() router.Queue {
-	return router.Queue{Name: "refunds", Partitions: 1, Retry: router.Retry{
+func (s *stage) refundQueue() router.Queue {
+	return router.Queue{Name: s.name("refunds"), Partitions: 1, Retry: router.Retry{
 		Steps: []router.Duration{router.Duration(700 * time.Millisecond), router.Duration(1400 * time.Millisecond)},
 	}}
 }
@@ -35,7 +35,7 @@ type refund struct {
 }
 
 func failedRefund(ctx context.Context, s *stage) error {
-	q, connection := refundQueue().WithDefaults(), []kgo.Opt{kgo.SeedBrokers(s.broker.Addr())}
+	q, connection := s.refundQueue().WithDefaults(), s.cluster.Connection
 	consumer, err := client.NewConsumer(client.Config{Deployment: s.config.Name, Queue: q, Logger: slog.New(slog.DiscardHandler)}, connection...)
 	if err != nil {
 		return err

@@ -33,20 +33,21 @@ var scenes = []scene{
 }
 
 // shopSources is the shop's configuration.
-func shopSources() []config.Source {
-	return []config.Source{{Topic: unpaidTopic, Target: cancelTopic, Delay: new(paymentWindow)}}
+func (s *stage) shopSources() []config.Source {
+	return []config.Source{{Topic: s.name(unpaidTopic), Target: s.name(cancelTopic), Delay: new(paymentWindow)}}
 }
 
 func unpaidOrders(ctx context.Context, s *stage) error {
-	s.audience.Narrate(fmt.Sprintf("Each new order goes to %s, and Tarry releases it to %s when its time is up.", unpaidTopic, cancelTopic))
+	s.audience.Narrate(fmt.Sprintf("Each new order goes to %s, and Tarry releases it to %s when its time is up.",
+		s.name(unpaidTopic), s.name(cancelTopic)))
 	s.audience.Narrate("A real shop would wait 30 minutes; this one waits seconds.")
 	// It is due before the next scene's last order, so the story cannot end too soon to see it arrive.
-	paid := order(1004, byDelay(6*time.Second))
+	paid := s.order(1004, byDelay(6*time.Second))
 	paid.named = true
 	err := s.send(ctx,
-		order(1001, byDefault()),
-		order(1002, byDelay(time.Second)),
-		order(1003, byClock(2500*time.Millisecond)),
+		s.order(1001, byDefault()),
+		s.order(1002, byDelay(time.Second)),
+		s.order(1003, byClock(2500*time.Millisecond)),
 		paid,
 	)
 	if err != nil {
@@ -58,9 +59,9 @@ func unpaidOrders(ctx context.Context, s *stage) error {
 
 func lostDisk(ctx context.Context, s *stage) error {
 	err := s.send(ctx,
-		order(1005, byDelay(4*time.Second)),
-		order(1006, byDelay(3500*time.Millisecond)),
-		order(1007, byDelay(4500*time.Millisecond)),
+		s.order(1005, byDelay(4*time.Second)),
+		s.order(1006, byDelay(3500*time.Millisecond)),
+		s.order(1007, byDelay(4500*time.Millisecond)),
 	)
 	if err != nil {
 		return err
@@ -112,10 +113,10 @@ type cue struct {
 	named  bool // its key is also its tarry-id
 }
 
-func order(number int, t timing) cue {
-	return cue{source: unpaidTopic, timing: t, Message: Message{
+func (s *stage) order(number int, t timing) cue {
+	return cue{source: s.name(unpaidTopic), timing: t, Message: Message{
 		Key:     fmt.Sprintf("order-%d", number),
-		Target:  cancelTopic,
+		Target:  s.name(cancelTopic),
 		value:   fmt.Appendf(nil, `{"order":%d,"status":"unpaid"}`, number),
 		headers: []kgo.RecordHeader{{Key: "content-type", Value: []byte("application/json")}},
 	}}

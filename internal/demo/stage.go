@@ -15,6 +15,7 @@ import (
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/devbroker"
 	"github.com/tarry/tarry/internal/probe"
+	"github.com/tarry/tarry/internal/scratch"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar"
 )
@@ -25,7 +26,9 @@ type stage struct {
 	audience Audience
 	ledger   ledger
 
-	broker   *devbroker.Broker
+	broker   *devbroker.Broker // nil on the user's cluster
+	cluster  *scratch.Run
+	prefix   string // of every name; empty on the embedded broker
 	config   *config.Config
 	producer *kgo.Client
 	reader   *probe.Reader
@@ -40,42 +43,43 @@ type instance struct {
 	err  error // valid once done is closed
 }
 
-func (s *stage) open(ctx context.Context) error {
+func (s *stage) open(ctx context.Context, kafka *config.Kafka) error {
 	dir, err := os.MkdirTemp("", "tarry-demo-")
 	if err != nil {
 		return err
 	}
 	s.config = config.Default()
 	s.config.DataDir = dir
-	s.config.HTTP.Listen = "127.0.0.1:0"
-	s.config.Inbox.Partitions = 1
-	s.config.Sources = shopSources()
-	s.config.Queues = []router.Queue{refundQueue()}
-
-	if s.broker, err = devbroker.Start(devbroker.Options{}); err != nil {
+	if err := s.joinCluster(ctx, kafka); err != nil {
 		return err
 	}
-	s.broker.Configure(s.config)
+	s.config.Name = s.name(s.config.Name)
+	s.config.HTTP.Listen = "127.0.0.1:0"
+	s.config.Inbox.Partitions = 1
+	s.config.Inbox.Allow = []string{s.refundQueue().Name}
+	s.config.Sources = s.shopSources()
+	s.config.Queues = []router.Queue{s.refundQueue()}
 	if err := s.config.Validate(); err != nil {
 		return err
 	}
-	if err := s.broker.EnsureTopics(unpaidTopic, cancelTopic); err != nil {
-		return err
+	for _, topic := range []string{unpaidTopic, cancelTopic} {
+		if err := s.cluster.CreateTopic(ctx, s.name(topic), 1); err != nil {
+			return err
+		}
 	}
-	connection := []kgo.Opt{kgo.SeedBrokers(s.broker.Addr())}
-	if s.producer, err = kgo.NewClient(connection...); err != nil {
+	if s.producer, err = kgo.NewClient(s.cluster.Connection...); err != nil {
 		return err
 	}
 	if err := s.startTarry(ctx); err != nil {
 		return err
 	}
 	// Reading the dead letters too turns a silent wait into an explanation.
-	s.reader, err = probe.NewReader(connection, cancelTopic, s.config.DLQTopic())
+	s.reader, err = probe.NewReader(s.cluster.Connection, s.name(cancelTopic), s.config.DLQTopic())
 	return err
 }
 
 // close undoes as much of open as was done.
-func (s *stage) close() {
+func (s *stage) close(ctx context.Context) error {
 	_ = s.stopTarry() // Tarry is still running only if the story has already failed
 	if s.reader != nil {
 		s.reader.Close()
@@ -83,12 +87,10 @@ func (s *stage) close() {
 	if s.producer != nil {
 		s.producer.Close()
 	}
-	if s.broker != nil {
-		s.broker.Close()
-	}
 	if s.config != nil {
 		_ = os.RemoveAll(s.config.DataDir)
 	}
+	return s.leaveCluster(ctx)
 }
 
 func (s *stage) startTarry(ctx context.Context) error {
