@@ -10,10 +10,12 @@ BENCH ?=
 CHAOS ?=
 # How long `make fuzz` runs each target.
 FUZZTIME ?= 1m
+# The version of Kafka for `make e2e-kafka3`.
+KAFKA3 ?= 3.9.2
 
 E2E = go test -tags e2e -count=1 -timeout 15m -parallel $(PARALLEL) -run '$(RUN)' -v ./e2e
 
-.PHONY: build test race fuzz soak lint image e2e e2e-quick chaos chaos-quick bench kafka clean
+.PHONY: build test race fuzz soak lint image e2e e2e-quick e2e-kafka3 e2e-kafka3-short chaos chaos-quick bench kafka clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o tarry ./cmd/tarry
@@ -51,6 +53,18 @@ e2e:
 # The same tests with Tarry as a child process, which saves building the image.
 e2e-quick:
 	TARRY_E2E_MODE=process $(E2E)
+
+# The same tests on Kafka 3, which has the older protocol of transactions.
+e2e-kafka3:
+	TARRY_E2E_KAFKA=$(KAFKA3) $(E2E)
+
+# What a user meets first, and a test of each thing that Kafka 3 does differently. All run at once.
+e2e-kafka3-short: RUN = $(subst $() ,|,$(strip \
+	TestDemo TestOrderTimeout TestUpgrade TestDoctorBeforeAndBesideADeployment TestPausedInstanceRepeatsNothing \
+	TestPendingOutlivesItsSource TestBytesSurviveRetryDeathAndReplay TestMaxLength))
+e2e-kafka3-short: PARALLEL = 16
+e2e-kafka3-short:
+	TARRY_E2E_KAFKA=$(KAFKA3) TARRY_E2E_MODE=process $(E2E)
 
 # Five million messages and 200 faults, on three brokers and three instances.
 chaos:

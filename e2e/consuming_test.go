@@ -41,7 +41,15 @@ func deployJobs(t *testing.T, policy string) *jobs {
 	t.Parallel()
 	d := tarry.New(t, build, shared)
 	d.Configure(`queues: [{name: NAME-jobs, partitions: 1, ` + policy + `}]`)
-	j := &jobs{Deployment: d, t: t, in: d.Start(), queue: d.Topic("jobs")}
+	j := newJobs(t, d)
+	j.in = d.Start()
+	return j
+}
+
+// newJobs neither declares the queue nor starts an instance.
+func newJobs(t *testing.T, d *tarry.Deployment) *jobs {
+	t.Helper()
+	j := &jobs{Deployment: d, t: t, queue: d.Topic("jobs")}
 	var err error
 	j.kafka, err = shared.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()))

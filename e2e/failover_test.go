@@ -17,10 +17,15 @@ import (
 // awaitSharing waits until both instances have some of the inbox's shards, and none twice.
 func awaitSharing(t *testing.T, a, b *tarry.Instance) {
 	t.Helper()
+	awaitSharingOf(t, tarry.InboxPartitions, a, b)
+}
+
+func awaitSharingOf(t *testing.T, shards int, a, b *tarry.Instance) {
+	t.Helper()
 	await.Until(t, func() error {
 		ofA, ofB := a.Metric(tarry.ActiveShards), b.Metric(tarry.ActiveShards)
-		if ofA == 0 || ofB == 0 || ofA+ofB != tarry.InboxPartitions {
-			return fmt.Errorf("the instances have %d and %d of %d shards", ofA, ofB, tarry.InboxPartitions)
+		if ofA == 0 || ofB == 0 || ofA+ofB != shards {
+			return fmt.Errorf("the instances have %d and %d of %d shards", ofA, ofB, shards)
 		}
 		return nil
 	})

@@ -16,7 +16,6 @@ import (
 
 	"github.com/tarry/tarry/e2e/internal/await"
 	"github.com/tarry/tarry/e2e/internal/ledger"
-	"github.com/tarry/tarry/e2e/internal/proc"
 	"github.com/tarry/tarry/e2e/internal/tarry"
 	"github.com/tarry/tarry/internal/apitypes"
 )
@@ -27,17 +26,7 @@ type operator struct {
 	binary string
 }
 
-func newOperator(t *testing.T) operator {
-	t.Helper()
-	if build.Binary != "" {
-		return operator{t, build.Binary}
-	}
-	binary, err := proc.Binary(t.Context(), t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return operator{t, binary}
-}
+func newOperator(t *testing.T) operator { return operator{t, build.Binary} }
 
 // try returns the exit status and stderr, and decodes whatever JSON the command printed.
 func (o operator) try(in *tarry.Instance, result any, args ...string) (status int, stderr string) {

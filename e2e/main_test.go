@@ -73,10 +73,14 @@ func run(m *testing.M) (err error) {
 		case "", "container":
 			build.Image, err = proc.Image(ctx, "tarry")
 		case "process":
-			build.Binary, err = proc.Binary(ctx, dir)
 		default:
 			err = fmt.Errorf("TARRY_E2E_MODE is %q; use container or process", mode)
 		}
+		return err
+	})
+	// Commands such as "tarry status" run on the host in either mode.
+	setup.Go(func() (err error) {
+		build.Binary, err = proc.Binary(ctx, dir)
 		return err
 	})
 	if err := setup.Wait(); err != nil {

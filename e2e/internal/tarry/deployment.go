@@ -18,7 +18,7 @@ import (
 	"github.com/tarry/tarry/e2e/internal/proc"
 )
 
-// Build is the Tarry under test: an image, or else a binary.
+// Build is the Tarry under test. Instances run the image if there is one, and else the binary.
 type Build struct {
 	Image  string
 	Binary string
