@@ -28,6 +28,7 @@ const (
 	ScramSHA256 = "SCRAM-SHA-256"
 	ScramSHA512 = "SCRAM-SHA-512"
 	OAuthBearer = "OAUTHBEARER"
+	AWSMSKIAM   = "AWS_MSK_IAM"
 )
 
 // Config is the configuration of one instance. Start from Default, Load or Parse.
@@ -97,6 +98,8 @@ type SASL struct {
 	ClientSecret string            `yaml:"client_secret"`
 	Scopes       []string          `yaml:"scopes"`
 	Extensions   map[string]string `yaml:"extensions"`
+	// Profile names an AWS profile. Without one, the AWS SDK's chain of credentials decides.
+	Profile string `yaml:"profile"`
 }
 
 // HTTP configures the instance's HTTP server.

@@ -56,7 +56,11 @@ func (v *validator) sasl(p place, s SASL) {
 	hasLogin := s.Username+s.Password != ""
 	hasClient := s.ClientID+s.ClientSecret != "" || len(s.Scopes) > 0
 	hasOAuth := hasClient || s.Token+s.TokenFile+s.TokenURL != "" || len(s.Extensions) > 0
-	switch strings.ToUpper(s.Mechanism) {
+	mechanism := strings.ToUpper(s.Mechanism)
+	if s.Profile != "" && mechanism != AWSMSKIAM {
+		v.fail(p.key("profile"), "is only for the mechanism %s", AWSMSKIAM)
+	}
+	switch mechanism {
 	case "":
 		if hasLogin || hasOAuth {
 			v.fail(p, "has credentials but no mechanism; add %s, %s, %s or %s", Plain, ScramSHA256, ScramSHA512, OAuthBearer)
@@ -76,8 +80,12 @@ func (v *validator) sasl(p place, s SASL) {
 			v.fail(p, "client_id, client_secret and scopes need a token_url")
 		}
 		v.oauth(p, s)
+	case AWSMSKIAM:
+		if hasLogin || hasOAuth {
+			v.fail(p, "%s takes only a profile; its credentials come from the AWS environment variables, files or role", AWSMSKIAM)
+		}
 	default:
-		v.oneOf(p.key("mechanism"), s.Mechanism, Plain, ScramSHA256, ScramSHA512, OAuthBearer)
+		v.oneOf(p.key("mechanism"), s.Mechanism, Plain, ScramSHA256, ScramSHA512, OAuthBearer, AWSMSKIAM)
 	}
 }
 

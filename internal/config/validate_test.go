@@ -42,6 +42,8 @@ func TestInvalidKafkaSettings(t *testing.T) {
 		{"sasl: {mechanism: OAUTHBEARER, token: hunter2, client_id: a}", "need a token_url"},
 		{"sasl: {mechanism: OAUTHBEARER, token_url: hunter2}", "not an https://"},
 		{"sasl: {mechanism: OAUTHBEARER, token: a, extensions: {a_b: c}}", "letters only"},
+		{"sasl: {mechanism: AWS_MSK_IAM, username: a, password: hunter2}", "takes only a profile"},
+		{"sasl: {profile: far}", "only for the mechanism AWS_MSK_IAM"},
 	} {
 		refused(t, [][2]string{{"kafka: {" + c[0] + "}", c[1]}})
 	}

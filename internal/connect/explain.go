@@ -87,7 +87,10 @@ func aboutACL(k config.Kafka, err error) advice {
 	if k.SASL.Username != "" {
 		who = "User:" + k.SASL.Username
 	}
-	const missing = "an ACL is missing: grant %s "
+	missing := "an ACL is missing: grant %s "
+	if strings.EqualFold(k.SASL.Mechanism, config.AWSMSKIAM) {
+		missing = "the IAM policy lacks an action: grant %s the kafka-cluster actions for "
+	}
 	switch {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		return refuse(missing+"Describe and DescribeConfigs on the topic, with Read for a source, Write for a target, and also Create and Alter for Tarry's own", who)
@@ -110,6 +113,9 @@ var (
 func badCredentials(s config.SASL) advice {
 	if strings.EqualFold(s.Mechanism, config.OAuthBearer) {
 		return refuse("the broker refused the token: check its expiry, audience and scopes, and kafka.sasl.extensions")
+	}
+	if strings.EqualFold(s.Mechanism, config.AWSMSKIAM) {
+		return refuse("the broker refused the AWS credentials: check that they are in date, that their IAM policy allows kafka-cluster:Connect, and this machine's clock")
 	}
 	return refuse("the broker refused the login of %q: check kafka.sasl.username and password, and that the user has %s credentials", s.Username, s.Mechanism)
 }

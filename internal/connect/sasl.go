@@ -42,6 +42,8 @@ func mechanism(s config.SASL) (sasl.Mechanism, error) {
 			token, err := next(ctx)
 			return oauth.Auth{Token: token, Extensions: s.Extensions}, err
 		}), nil
+	case config.AWSMSKIAM:
+		return &mskIAM{profile: s.Profile}, nil
 	}
 	return nil, refusal(fmt.Errorf("kafka.sasl.mechanism: unknown value %q", s.Mechanism))
 }

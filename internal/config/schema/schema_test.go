@@ -130,6 +130,8 @@ func TestChoicesAreTarrys(t *testing.T) {
 			place := cmp.Or(places[field], places[section])
 			if strings.EqualFold(word.(string), config.OAuthBearer) {
 				place = "kafka: {sasl: {token: a, %s}}"
+			} else if strings.EqualFold(word.(string), config.AWSMSKIAM) {
+				place = "kafka: {sasl: {%s}}"
 			}
 			text := fmt.Sprintf(place, fmt.Sprintf("%s: %s", key, word))
 			inSchema, inTarry := check(text), load(text)

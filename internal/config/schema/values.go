@@ -52,8 +52,8 @@ var choices = map[string][]any{
 	"Config.Partitioner": partitioners,
 	"Kafka.Compression":  {"none", "gzip", "snappy", "lz4", "zstd"},
 	"SASL.Mechanism": {
-		config.Plain, config.ScramSHA256, config.ScramSHA512, config.OAuthBearer,
-		"plain", "scram-sha-256", "scram-sha-512", "oauthbearer",
+		config.Plain, config.ScramSHA256, config.ScramSHA512, config.OAuthBearer, config.AWSMSKIAM,
+		"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "aws_msk_iam",
 	},
 	"Log.Level":           {"debug", "info", "warn", "error"},
 	"Log.Format":          {"text", "json"},
