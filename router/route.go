@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/header"
 )
 
 // A Router routes by one topology without allocating. It is not safe for concurrent use; make one for
@@ -152,11 +154,11 @@ func (e *edge) matchesHeaders(headers []kgo.RecordHeader) bool {
 	return !anyOne
 }
 
-// in goes by the last of a repeated header.
+// in goes by the last of a repeated header, as it was sent or as its sender meant it.
 func (w wantedHeader) in(headers []kgo.RecordHeader) bool {
 	for _, h := range slices.Backward(headers) {
 		if h.Key == w.name {
-			return string(h.Value) == w.value
+			return string(h.Value) == w.value || string(header.Decode(headers, h)) == w.value
 		}
 	}
 	return false

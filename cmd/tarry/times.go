@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tarry/tarry/internal/header"
 )
@@ -26,7 +27,7 @@ func parseMoment(text string, now time.Time) (time.Time, error) {
 	span, ago := strings.CutSuffix(strings.TrimPrefix(text, "in "), " ago")
 	d, err := header.ParseDuration(span)
 	// A bare number could as well be a year or an hour.
-	if err != nil || span[len(span)-1] <= '9' {
+	if err != nil || !strings.ContainsFunc(span, unicode.IsLetter) {
 		return time.Time{}, errNotMoment
 	}
 	if ago {

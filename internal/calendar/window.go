@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,23 +15,38 @@ type Window struct {
 	from, length int64 // seconds; it may run past midnight, and belongs to the day on which it opens
 	days         [7]bool
 	zone         *time.Location
+	ownZone      bool
 }
 
 var (
-	errWindow = errors.New("is not a window; write it like 09:00-21:00, 22:00-06:00 or mon-fri 09:00-17:00")
+	errWindow = errors.New("is not a window; write it like 09:00-21:00, 22:00-06:00 or mon-fri 09:00-17:00 Europe/Paris")
 	errEmpty  = errors.New("opens and closes at the same time; for whole days write 00:00-24:00")
 	errDay    = errors.New("names an unknown day; write days like mon-fri or sat,sun")
 
 	tidyWindow = strings.NewReplacer("–", "-", "—", "-", " - ", "-", ", ", ",")
 )
 
-// ParseWindow reads hours, with days before or after them or with none. A nil zone is UTC.
+// ParseWindow reads hours, with days before or after them or with none, and perhaps a zone. That beats the
+// zone given here, which if nil is UTC.
 func ParseWindow(text string, zone *time.Location) (Window, error) {
 	w := Window{zone: zone, days: [7]bool{true, true, true, true, true, true, true}}
 	if zone == nil {
 		w.zone = time.UTC
 	}
-	fields := strings.Fields(tidyWindow.Replace(tidyWindow.Replace(strings.ToLower(text))))
+	var fields []string
+	for field := range strings.FieldsSeq(tidyWindow.Replace(tidyWindow.Replace(text))) {
+		name := []byte(strings.Trim(field, "[]()"))
+		if !mayBeZone(string(name)) {
+			fields = append(fields, strings.ToLower(field))
+			continue
+		}
+		if w.ownZone {
+			return w, errWindow
+		}
+		if w.zone, w.ownZone = Zone(name), true; w.zone == nil {
+			return w, fmt.Errorf("names %.40q, which %w", name, WhyNoZone(name))
+		}
+	}
 	if len(fields) == 2 {
 		if strings.Contains(fields[1], ":") {
 			slices.Reverse(fields)
@@ -53,6 +69,18 @@ func ParseWindow(text string, zone *time.Location) (Window, error) {
 	}
 	w.from, w.length = from, to-from
 	return w, nil
+}
+
+// HasZone reports whether the window's text named its zone.
+func (w Window) HasZone() bool { return w.ownZone }
+
+// mayBeZone tells a zone, known or not, from hours and days.
+func mayBeZone(word string) bool {
+	if word == "" || word[0] >= '0' && word[0] <= '9' || new(Window).parseDays(strings.ToLower(word)) {
+		return false
+	}
+	_, isAbbreviation := abbreviations[word]
+	return isAbbreviation || strings.Contains(word, "/") || Zone([]byte(word)) != nil
 }
 
 func secondOfDay(text string) int64 {

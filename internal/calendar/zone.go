@@ -18,11 +18,15 @@ const maxZones = 2048
 
 var zones = struct {
 	sync.RWMutex
-	byName map[string]*time.Location
-}{byName: map[string]*time.Location{}}
+	byName   map[string]*time.Location
+	byOffset map[int]*time.Location
+}{byName: map[string]*time.Location{}, byOffset: map[int]*time.Location{}}
 
-// Zone returns the IANA zone of that name, or nil.
+// Zone returns the IANA zone of that name, or the fixed one if it is an Offset, or nil.
 func Zone(name []byte) *time.Location {
+	if seconds, ok := Offset(name); ok {
+		return fixedZone(seconds)
+	}
 	zones.RLock()
 	zone := zones.byName[string(name)]
 	zones.RUnlock()

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tarry/tarry/internal/calendar"
 )
 
@@ -31,22 +33,32 @@ const (
 
 var (
 	errLongName   = fmt.Errorf("is longer than %d bytes", MaxIDBytes)
+	errLostZone   = errors.New("has no zone, and Spring leaves out that of " + At + "; add " + TZ + ", or name it as in 07:00-21:00 Asia/Tokyo")
 	errNotCatchUp = errors.New("must be once, skip or all, and is only for a message with " + Cron)
 )
 
-// ParseCron reads an expression with the durations that headers have.
+// ParseCron reads an expression that was accepted before, with the durations that headers have. A stored
+// series may have one such as "@every 1500.0", which is milliseconds and must go on firing.
 func ParseCron(text string, zone *time.Location) (calendar.Cron, error) {
-	return calendar.ParseCron(text, zone, ParseDuration)
+	return calendar.ParseCron(text, zone, func(every string) (time.Duration, error) {
+		if d, err := parseMillis([]byte(strings.TrimSpace(every))); err == nil {
+			return d, nil
+		}
+		return ParseDuration(every)
+	})
 }
 
 // ParseInstant reads a time in any spelling of tarry-at that has its zone.
-func ParseInstant(text []byte) (ms int64, err error) { return parseInstant(text, nil) }
+func ParseInstant(text []byte) (ms int64, err error) {
+	ms, _, err = parseInstant(text, nil)
+	return ms, err
+}
 
 // Controls reports whether op acts on a pending message by its tarry-id.
 func Controls(op string) bool { return op == OpCancel || op == OpReschedule || op == OpFire }
 
 // control reads the headers that name a message, and those that time it by the calendar.
-func (v *values) control(req *Request, zone *time.Location) error {
+func (v *values) control(req *Request, hs []kgo.RecordHeader) error {
 	for _, f := range [...]field{fID, fDedupeID} {
 		if len(v.text(f)) > MaxIDBytes {
 			return invalid(f, v[f], errLongName)
@@ -57,7 +69,7 @@ func (v *values) control(req *Request, zone *time.Location) error {
 		req.TZ = v.text(fTZ)
 	}
 	if len(req.Window) > 0 {
-		if _, err := calendar.ParseWindow(string(req.Window), zone); err != nil {
+		if err := v.window(req, hs); err != nil {
 			return invalid(fWindow, v[fWindow], err)
 		}
 	}
@@ -80,9 +92,27 @@ func (v *values) control(req *Request, zone *time.Location) error {
 	return nil
 }
 
+// window checks tarry-window. Where neither it nor tarry-tz names a zone, it takes that of tarry-at: whoever
+// says 23:30 in Tokyo does not mean the night in Greenwich.
+func (v *values) window(req *Request, hs []kgo.RecordHeader) error {
+	window, err := calendar.ParseWindow(string(req.Window), nil)
+	if err != nil || window.HasZone() || req.TZ != nil || v.text(fAt) == nil {
+		return err
+	}
+	if lostZone(hs, v.text(fAt)) {
+		return errLostZone
+	}
+	if _, name, _ := parseInstant(v.text(fAt), nil); calendar.Zone(name) != time.UTC {
+		req.TZ = name
+	}
+	return nil
+}
+
 // firstOccurrence completes a sentence about the expression if it fails.
 func firstOccurrence(text []byte, zone *time.Location, afterMs int64) (int64, error) {
-	cron, err := ParseCron(string(text), zone)
+	cron, err := calendar.ParseCron(string(text), zone, func(every string) (time.Duration, error) {
+		return parseDuration([]byte(strings.TrimSpace(every)))
+	})
 	if err != nil {
 		return 0, err
 	}

@@ -22,14 +22,25 @@ var (
 	errNotMillis   = errors.New("is not a number of milliseconds; write it like 5000, or use " + Delay + " for a value with a unit")
 	errCalendar    = errors.New("is ambiguous, because months and years vary in length; count days, as in 30d or P30D")
 	errCapitalM    = errors.New("is ambiguous, because M may be minutes or months; write m for minutes, or count days, as in 30d")
+	errNoUnit      = errors.New("is ambiguous, because a number with a fraction may be seconds or milliseconds; add the unit, as in 1800.0s, or send whole milliseconds")
+	errTwoParts    = errors.New("is ambiguous, because it may be hours and minutes or minutes and seconds; write it like 10h30m, 10m30s or 10:30:00")
 	errTooLong     = errors.New("is too long: a duration holds at most 292 years")
 )
 
 // ParseDuration reads every spelling of tarry-delay: "1h30m", "1.5s", "3d",
-// "5 minutes", ISO 8601's "PT30M", or a bare number of milliseconds. The result
-// is rounded up to a millisecond, and may be negative.
+// "5 minutes", ISO 8601's "PT30M", "0:30:00", or a whole number of milliseconds.
+// The result is rounded up to a millisecond, and may be negative.
+//
+// It is for settings, which people write and no total_seconds() does. So
+// unlike a header it takes 5000.0 for the whole number that it is.
 func ParseDuration(s string) (time.Duration, error) {
-	d, err := parseDuration(bytes.TrimSpace([]byte(s)))
+	b := bytes.TrimSpace([]byte(s))
+	d, err := parseDuration(b)
+	if errors.Is(err, errNoUnit) {
+		if ms, _ := strconv.ParseFloat(string(b), 64); ms == math.Trunc(ms) {
+			d, err = parseMillis(b)
+		}
+	}
 	if err != nil {
 		return 0, fmt.Errorf("%s %w", quote(s), err)
 	}
@@ -52,15 +63,22 @@ func FormatDuration(d time.Duration) string {
 }
 
 func parseDuration(b []byte) (time.Duration, error) {
-	negative, b := cutSign(b)
-	if ns, ok := bareMillis(b); ok {
-		return roundUp(ns, negative)
+	negative, unsigned := cutSign(b)
+	ns, bare := bareMillis(unsigned)
+	var err error
+	switch _, notDigits := cutDigits(unsigned); {
+	case bare && len(notDigits) > 0 && ns > 0 && !negative:
+		// Python's total_seconds() and its like give this. Zero and less are now in any unit.
+		err = errNoUnit
+	case bare:
+	case len(unsigned) > 0 && lower(unsigned[0]) == 'p':
+		ns, err = sumISO(unsigned[1:])
+	case bytes.IndexByte(b, ':') >= 0:
+		negative = false
+		ns, err = sumClock(b)
+	default:
+		ns, err = sumUnits(unsigned)
 	}
-	read := sumUnits
-	if len(b) > 0 && lower(b[0]) == 'p' {
-		read, b = sumISO, b[1:]
-	}
-	ns, err := read(b)
 	if err != nil {
 		return 0, err
 	}
@@ -170,7 +188,7 @@ func unitOf(word []byte) (time.Duration, error) {
 		return day, nil
 	case "w", "week", "weeks":
 		return week, nil
-	case "mo", "month", "months", "y", "yr", "yrs", "year", "years":
+	case "mo", "mon", "mons", "month", "months", "y", "yr", "yrs", "year", "years":
 		return 0, errCalendar
 	}
 	return 0, errNotDuration

@@ -19,7 +19,6 @@ const maxQuotedBytes = 64
 
 var (
 	errBinary      = errors.New("is binary, not UTF-8 text; send a number as its digits (\"5000\"), not as an encoded integer")
-	errNotZone     = errors.New("is not a known zone; use an IANA name such as Europe/Paris or UTC")
 	errNotPriority = errors.New("is not a priority; use a whole number from 0 to 255")
 	errNotTTL      = errors.New("is not a time to live; use a duration from 0 to ten years")
 )

@@ -3,6 +3,7 @@ package header
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tarry/tarry/internal/calendar"
@@ -17,42 +18,83 @@ var (
 )
 
 // parseInstant reads a tarry-at value as epoch milliseconds, rounded up. zone,
-// which may be nil, is for a time that brings none.
-func parseInstant(b []byte, zone *time.Location) (int64, error) {
+// which may be nil, is for a time that brings none. If it does bring one,
+// calendar.Zone knows that by the name returned.
+func parseInstant(b []byte, zone *time.Location) (epochMs int64, zoneName []byte, err error) {
+	if text, ok := unquote(b); ok { // JSON.stringify(new Date())
+		b = text
+	}
 	if d, rest, ok := cutDecimal(b); ok && len(rest) == 0 {
 		// Only the width tells the unit, and a wrong guess would fire at once.
 		switch len(d.whole) {
 		case 13:
-			return d.times(1), nil
+			return d.times(1), nil, nil
 		case 10:
-			return d.times(1000), nil
+			return d.times(1000), nil, nil
 		}
-		return 0, errEpochWidth
+		return 0, nil, errEpochWidth
 	}
 
 	b, suffix := cutZoneSuffix(b)
 	wall, ms, rest, err := cutWallClock(b)
-	if err != nil {
-		return 0, err
+	if errors.Is(err, errNotTime) {
+		wall, ms, rest, err = cutPrinted(string(b))
 	}
-	if len(rest) > 0 {
+	if err != nil {
+		return 0, nil, err
+	}
+	if rest = skipSpaces(rest); len(rest) > 0 {
 		// The offset beats a named zone: it is the instant that the sender meant,
 		// even if its zone rules are older or newer than ours.
-		offset, ok := parseOffset(skipSpaces(rest))
-		if !ok {
-			return 0, errNotTime
+		seconds, name, err := placeByWords(wall, rest, zone)
+		if suffix != nil && calendar.Zone(suffix) != nil {
+			name = suffix
 		}
-		return (wall-offset)*1000 + ms, nil
+		return seconds*1000 + ms, name, err
 	}
 	if suffix != nil {
 		if zone = calendar.Zone(suffix); zone == nil {
-			return 0, errSuffixZone
+			return 0, nil, errSuffixZone
 		}
 	}
 	if zone == nil {
-		return 0, errNoZone
+		return 0, nil, errNoZone
 	}
-	return calendar.InZone(wall, zone)*1000 + ms, nil
+	return calendar.InZone(wall, zone)*1000 + ms, suffix, nil
+}
+
+// placeByWords returns the epoch second of a wall clock that is followed by an
+// offset, a zone's name or its abbreviation. zone may settle which CST is meant.
+func placeByWords(wall int64, words []byte, zone *time.Location) (seconds int64, zoneName []byte, err error) {
+	word, remark, _ := bytes.Cut(words, []byte(" "))
+	if offset, ok := calendar.Offset(word); ok {
+		// In "UTC +02:00" the second word is no remark; in Go's "-0300 -03" it is.
+		if second, isOffset := calendar.Offset(remark); isOffset && second != offset && (remark[0] == '+' || remark[0] == '-') || !isRemark(remark) {
+			return 0, nil, errNotTime
+		}
+		return wall - int64(offset), word, nil
+	}
+	if len(remark) > 0 {
+		return 0, nil, errNotTime
+	}
+	if zone != nil {
+		// Both sides of a change of the clocks, since the abbreviation tells which is meant.
+		for _, near := range [...]int64{wall - 86_400, wall + 86_400} {
+			if name, offset := time.Unix(near, 0).In(zone).Zone(); name == string(word) {
+				return wall - int64(offset), nil, nil
+			}
+		}
+	}
+	if offset := calendar.Abbreviation(word); len(offset) > 0 {
+		word = offset
+	}
+	if zone = calendar.Zone(word); zone != nil {
+		return calendar.InZone(wall, zone), word, nil
+	}
+	if c := lower(word[0]); c < 'a' || c > 'z' {
+		return 0, nil, errNotTime
+	}
+	return 0, nil, fmt.Errorf("ends in %s, which %w", quote(word), calendar.WhyNoZone(word))
 }
 
 // cutZoneSuffix splits off the "[Europe/Paris]" of Java and RFC 9557.
@@ -91,33 +133,6 @@ func cutWallClock(b []byte) (wall, ms int64, rest []byte, err error) {
 		return 0, 0, nil, errNoSuchTime
 	}
 	return midnight.Unix() + int64(hour*3600+minute*60+second), ms, rest, nil
-}
-
-// parseOffset reads "Z", "+02", "+0200" or "+02:00" as seconds east of UTC.
-func parseOffset(b []byte) (int64, bool) {
-	if len(b) == 1 && lower(b[0]) == 'z' {
-		return 0, true
-	}
-	if len(b) < 3 || (b[0] != '+' && b[0] != '-') {
-		return 0, false
-	}
-	hours, minutes := digits(b[1:3]), -1
-	switch {
-	case len(b) == 3:
-		minutes = 0
-	case len(b) == 5:
-		minutes = digits(b[3:])
-	case len(b) == 6 && b[3] == ':':
-		minutes = digits(b[4:])
-	}
-	if hours < 0 || hours > 23 || minutes < 0 || minutes > 59 {
-		return 0, false
-	}
-	offset := int64(hours*3600 + minutes*60)
-	if b[0] == '-' {
-		offset = -offset
-	}
-	return offset, true
 }
 
 // digits returns the value of a few digits, or -1 if b holds anything else.

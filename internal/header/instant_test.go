@@ -49,14 +49,14 @@ var instants = []struct{ text, zone, want string }{
 
 func TestParseInstant(t *testing.T) {
 	for _, c := range instants {
-		got, err := parseInstant([]byte(c.text), calendar.Zone([]byte(c.zone)))
+		got, _, err := parseInstant([]byte(c.text), calendar.Zone([]byte(c.zone)))
 		if text := time.UnixMilli(got).UTC().Format(time.RFC3339Nano); text != c.want || err != nil {
 			t.Errorf("%q in %q = %s, %v; want %s", c.text, c.zone, text, err, c.want)
 		}
 	}
 	for want, texts := range map[error][]string{
 		errNotTime: {
-			"tomorrow", "2027-03-01", "-1800000000", "2027-03-01T09:00:0Z", "2027-03-01T09:00:00 CET",
+			"tomorrow", "-1800000000", "2027-03-01T09:00:0Z",
 			"2027-03-01T09:00+24:00", "2027-03-01T09:00+2", "2027-03-01T09:00:00.Z", "20x7-03-01T09:00Z", "[]",
 		},
 		errEpochWidth: {"0", "5000", "180000000012", "1800000000123456", "9223372036854775807"},
@@ -65,7 +65,7 @@ func TestParseInstant(t *testing.T) {
 		errSuffixZone: {"2027-03-01T09:00[Mars/Olympus]", "2027-03-01T09:00[]"},
 	} {
 		for _, text := range texts {
-			if _, err := parseInstant([]byte(text), nil); !errors.Is(err, want) {
+			if _, _, err := parseInstant([]byte(text), nil); !errors.Is(err, want) {
 				t.Errorf("%q: %v; want: %v", text, err, want)
 			}
 		}
@@ -89,8 +89,11 @@ func FuzzParseInstant(f *testing.F) {
 	for _, c := range instants {
 		f.Add(c.text)
 	}
+	f.Add("Mon Mar 01 18:00:00 JST 2027")
+	f.Add("3/25/2027 9:00:00 AM GMT+0900 (Japan)")
+	f.Add("2027-03-01 17:00:00.25 +0800 CST m=+1.5")
 	f.Fuzz(func(t *testing.T, text string) {
-		got, err := parseInstant([]byte(text), time.UTC)
+		got, _, err := parseInstant([]byte(text), time.UTC)
 		std, stdErr := time.Parse(time.RFC3339Nano, text)
 		if err != nil || stdErr != nil {
 			return

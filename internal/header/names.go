@@ -1,6 +1,6 @@
 // Package header reads the record headers that tell Tarry when and where to
-// release a message. It runs for every record, so it allocates only to report
-// an error or to load a time zone for the first time.
+// release a message. It runs for every record, so it allocates nothing for a
+// delay, an ISO 8601 or epoch time, an address or an id in plain text.
 package header
 
 import (
@@ -154,14 +154,34 @@ func Travels(name string) bool {
 	return f == fUser || f == fPriority || f == fRoutingKey || f == fOccurrence
 }
 
-// Last returns the value of the header that counts among those of a name.
+// Last returns the value of the header that counts among those of a name, as Decode reads it.
 func Last(hs []kgo.RecordHeader, name string) (value []byte, ok bool) {
+	h, ok := last(hs, name)
+	if !ok {
+		return nil, false
+	}
+	return Decode(hs, h), true
+}
+
+// LastAs is Last for a dialect's header that stands for one of Tarry's.
+func LastAs(hs []kgo.RecordHeader, name, as string) []byte {
+	h, _ := last(hs, name)
+	return decode(hs, h, classify(as))
+}
+
+// LastBytes is Last without the decoding.
+func LastBytes(hs []kgo.RecordHeader, name string) []byte {
+	h, _ := last(hs, name)
+	return h.Value
+}
+
+func last(hs []kgo.RecordHeader, name string) (kgo.RecordHeader, bool) {
 	for _, h := range slices.Backward(hs) {
 		if Is(h.Key, name) {
-			return h.Value, true
+			return h, true
 		}
 	}
-	return nil, false
+	return kgo.RecordHeader{}, false
 }
 
 // OfDeath reports whether name is one of the headers that describe a death.

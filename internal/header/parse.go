@@ -30,7 +30,7 @@ type Rules struct {
 	Levels   []time.Duration // Levels[0] is tarry-delay-level 1
 }
 
-// A Request is what a record's headers ask for. Its slices point into them.
+// A Request is what a record's headers ask for. Its slices may point into them.
 type Request struct {
 	// Op is empty for a schedule. A consumer's operation, a replay or a forward has a Delivery.
 	Op       string
@@ -54,7 +54,7 @@ type Request struct {
 	CatchUp                        string
 }
 
-// values holds the last value of each header, as it was sent.
+// values holds the last value of each header, as its sender meant it.
 type values [numFields][]byte
 
 // text returns a header's trimmed value; empty means absent.
@@ -76,18 +76,26 @@ func Parse(hs []kgo.RecordHeader, baseMs, nowMs int64, rules *Rules) (Request, e
 		v   values
 		req Request
 	)
+	var from [numFields]int32 // the place of each field's header in hs, from 1
+	typed := false
 	for i := range hs {
 		switch f := classify(hs[i].Key); f {
-		case fUser, fAdded:
+		case fUser:
+			typed = typed || hs[i].Key == SpringTypes
+		case fAdded:
 		case fUnknown:
 			return Request{}, unknown(hs[i].Key)
 		default:
-			v[f] = hs[i].Value
-			req.HasKey = req.HasKey || f == fKey
-			if f == fRoutingKey && v[f] == nil {
-				v[f] = []byte{}
-			}
+			v[f], from[f] = hs[i].Value, int32(i+1)
 		}
+	}
+	for f := field(0); typed && f < numFields; f++ {
+		if from[f] > 0 {
+			v[f] = decode(hs, hs[from[f]-1], f)
+		}
+	}
+	if req.HasKey = from[fKey] > 0; from[fRoutingKey] > 0 && v[fRoutingKey] == nil {
+		v[fRoutingKey] = []byte{}
 	}
 	op, err := v.op()
 	if op != OpSchedule {
@@ -111,13 +119,13 @@ func Parse(hs []kgo.RecordHeader, baseMs, nowMs int64, rules *Rules) (Request, e
 	var zone *time.Location
 	if name := v.text(fTZ); len(name) > 0 {
 		if zone = calendar.Zone(name); zone == nil {
-			return Request{}, invalid(fTZ, v[fTZ], errNotZone)
+			return Request{}, invalid(fTZ, v[fTZ], calendar.WhyNoZone(name))
 		}
 	}
 	if req.Timed, req.DueMs, err = v.due(zone, baseMs, nowMs, rules); err != nil {
 		return Request{}, err
 	}
-	if err := v.control(&req, zone); err != nil {
+	if err := v.control(&req, hs); err != nil {
 		return Request{}, err
 	}
 	if err := v.address(&req); err != nil {
@@ -216,7 +224,7 @@ func (v *values) due(zone *time.Location, baseMs, nowMs int64, rules *Rules) (ti
 }
 
 func (r *Rules) at(text []byte, zone *time.Location, nowMs int64) (int64, error) {
-	dueMs, err := parseInstant(text, zone)
+	dueMs, _, err := parseInstant(text, zone)
 	if err == nil && dueMs-nowMs > r.MaxDelay.Milliseconds() {
 		return 0, fmt.Errorf("is further ahead than max_delay (%s); choose an earlier time or raise max_delay", FormatDuration(r.MaxDelay))
 	}

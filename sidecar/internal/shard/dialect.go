@@ -28,8 +28,11 @@ func (s *Shard) understand(in *input) (err error) {
 			return err
 		}
 	}
-	if in.req, err = header.Parse(headers, in.sentMs, in.nowMs, s.rules); err != nil || !foreign || s.source.Dialect != config.DialectETF1 {
+	if in.req, err = header.Parse(headers, in.sentMs, in.nowMs, s.rules); err != nil {
 		return err
+	}
+	if !foreign || s.source.Dialect != config.DialectETF1 {
+		return s.keepQuotedIDs(in)
 	}
 	// The id is set apart from the headers because it is bytes, not text to be trimmed.
 	in.req.ID, in.local = in.record.Key, true
@@ -50,7 +53,7 @@ func (s *Shard) translate(in *input) ([]kgo.RecordHeader, error) {
 	}
 	switch s.source.Dialect {
 	case config.DialectRabbitMQ:
-		say(header.TTL, get("expiration"))
+		say(header.TTL, expiration(header.LastAs(record.Headers, "expiration", header.TTL)))
 		if priority := bytes.TrimSpace(get("priority")); len(priority) > 0 && get(header.Priority) == nil {
 			say(header.Priority, priority)
 			in.added = said[1:] // so that a retry keeps its lane
@@ -74,14 +77,14 @@ func (s *Shard) translate(in *input) ([]kgo.RecordHeader, error) {
 		if record.Value == nil {
 			return nil, nil
 		}
-		seconds, err := strconv.ParseUint(string(bytes.TrimSpace(get("scheduler-epoch"))), 10, 33)
+		at, err := schedulerEpoch(record.Headers)
 		if err != nil {
-			return nil, fmt.Errorf("scheduler-epoch %.64q is not a time in seconds since 1970", get("scheduler-epoch"))
+			return nil, err
 		}
 		if string(bytes.TrimSpace(get("scheduler-target-topic"))) == s.id.Source {
 			return nil, errors.New("scheduler-target-topic is the schedules' own topic, where the message would fire again and again")
 		}
-		say(header.At, fmt.Appendf(nil, "%d", max(seconds, 1e9)))
+		say(header.At, at)
 		say(header.Target, get("scheduler-target-topic"))
 		say(header.Key, get("scheduler-target-key"))
 		in.added = []kgo.RecordHeader{
@@ -91,4 +94,29 @@ func (s *Shard) translate(in *input) ([]kgo.RecordHeader, error) {
 		}
 	}
 	return slices.Concat(record.Headers, said), nil
+}
+
+// expiration gives a number its unit, which in RabbitMQ is milliseconds with or without a fraction.
+func expiration(value []byte) []byte {
+	if bytes.ContainsAny(value, ".eE") {
+		if ms, err := strconv.ParseFloat(string(bytes.TrimSpace(value)), 64); err == nil {
+			return append(strconv.AppendFloat(nil, ms, 'f', -1, 64), "ms"...)
+		}
+	}
+	return value
+}
+
+// schedulerEpoch returns scheduler-epoch as a tarry-at. It is whole seconds, or a time that Spring has typed.
+func schedulerEpoch(hs []kgo.RecordHeader) ([]byte, error) {
+	const name = "scheduler-epoch"
+	value := bytes.TrimSpace(header.LastAs(hs, name, header.At))
+	if seconds, err := strconv.ParseUint(string(value), 10, 33); err == nil {
+		return strconv.AppendUint(nil, max(seconds, 1e9), 10), nil
+	}
+	if _, typed := header.Last(hs, header.SpringTypes); typed {
+		if _, err := header.ParseInstant(value); err == nil {
+			return value, nil
+		}
+	}
+	return nil, fmt.Errorf("%s %.64q is not a time in seconds since 1970", name, value)
 }
