@@ -20,8 +20,8 @@ var (
 	readSource   = doctor.Right{Op: kadm.OpRead, Level: doctor.Failure, For: "to consume sources"}
 	writeSource  = doctor.Right{Op: kadm.OpWrite, Level: doctor.Warning, For: "to pass cancels on to a source's other partitions, and to send over HTTP"}
 	release      = doctor.Right{Op: kadm.OpWrite, Level: doctor.Failure, For: "to release messages"}
-	readLetters  = doctor.Right{Op: kadm.OpRead, Level: doctor.Note, For: "only to list and replay dead letters"}
-	readQueue    = doctor.Right{Op: kadm.OpRead, Level: doctor.Note, For: "only to show a queue's lag, or to receive from it over HTTP"}
+	readLetters  = doctor.Right{Op: kadm.OpRead, Level: doctor.Warning, For: "to list and replay dead letters, and to trim those that are done with"}
+	readQueue    = doctor.Right{Op: kadm.OpRead, Level: doctor.Warning, For: "to commit a queue's start offsets, without which a consumer can skip what is waiting"}
 	pushQueue    = doctor.Right{Op: kadm.OpRead, Level: doctor.Failure, For: "to push a queue's messages"}
 	countQueue   = doctor.Right{Op: kadm.OpRead, Level: doctor.Failure, For: "to enforce max_length"}
 	countGroup   = doctor.Right{Op: kadm.OpDescribe, Level: doctor.Failure, For: "to enforce max_length"}
@@ -110,12 +110,10 @@ func (x *examiner) sourcePartitions() map[string]int {
 
 func (x *examiner) addQueues(n *doctor.Needs, queues []router.Queue) {
 	specs := x.queueSpecs(x.state.Topology, queues)
-	for name, spec := range specs {
-		if spec.settings != nil { // a queue's own topics have none
-			n.Topic(name, doctor.DeadLetters, spec.forDoctor(""), release, readSettings, readLetters)
-		}
-	}
 	for _, q := range queues {
+		if name := q.DeadLetter.Topic; name != "" {
+			n.Topic(name, doctor.DeadLetters, specs[name].forDoctor(""), release, readSettings, readLetters)
+		}
 		if q.Hold {
 			continue
 		}

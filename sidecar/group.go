@@ -30,13 +30,13 @@ type group struct {
 
 	journals map[string]int // subscribed to, with their partition counts
 
-	mu      sync.Mutex
-	owned   map[shard.ID]bool // replaced, never changed; nil until the group has been joined
-	offsets map[shard.ID]shard.Position
+	mu            sync.Mutex
+	owned         map[shard.ID]bool // replaced, never changed; nil until the group has been joined
+	sourceOffsets map[shard.ID]sourceOffset
 }
 
 func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, wake *alarm) (g *group, err error) {
-	g = &group{Sidecar: s, wake: wake, journals: journals, offsets: map[shard.ID]shard.Position{}}
+	g = &group{Sidecar: s, wake: wake, journals: journals, sourceOffsets: map[shard.ID]sourceOffset{}}
 	if err := g.evict(ctx, s.dir.predecessor); err != nil {
 		s.log.Debug("the previous instance will leave the group by timing out", "error", err)
 	}
@@ -85,7 +85,7 @@ func (g *group) change(partitions map[string][]int32, own bool) {
 				owned[id] = true
 			} else {
 				delete(owned, id)
-				delete(g.offsets, id)
+				delete(g.sourceOffsets, id)
 			}
 		}
 	}
@@ -124,7 +124,7 @@ func (g *group) subscribe(journals map[string]int) {
 func (g *group) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	_ = g.commitOffsets(ctx) // they only inform
+	_ = g.commitOffsets(ctx) // the next owner commits them too
 	if err := g.client.LeaveGroupContext(ctx); err != nil {
 		g.log.Warn("could not leave the group; the shards will move when the session times out", "error", err)
 	}

@@ -3,28 +3,41 @@ package sidecar
 import (
 	"context"
 	"maps"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
+
+// A sourceOffset is a shard's checkpoint, and when the group's offset was last set to it; zero if it is yet to be.
+type sourceOffset struct {
+	shard.Position
+	committedAt time.Time
+}
 
 func (g *group) noteOffset(id shard.ID, at shard.Position) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.offsets[id] = at
+	if g.owned[id] { // or it would be renewed over the next owner's
+		g.sourceOffsets[id] = sourceOffset{Position: at}
+	}
 }
 
-// commitOffsets shows how far the sources have been read, for tools that watch lag. Tarry itself resumes
-// from the checkpoint.
+// commitOffsets shows how far the sources have been read: to shards that wait for the others, to trimming, and to
+// tools that watch lag. A shard itself resumes from its checkpoint.
+//
+// The group subscribes to the journals and not to the sources, so Kafka expires these offsets unless they are renewed.
 func (g *group) commitOffsets(ctx context.Context) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group = g.cfg.Name
 	req.MemberID, req.Generation = g.client.GroupMetadata()
 	g.mu.Lock()
-	offsets := maps.Clone(g.offsets)
+	offsets := maps.Clone(g.sourceOffsets)
 	g.mu.Unlock()
+	maps.DeleteFunc(offsets, func(_ shard.ID, at sourceOffset) bool { return time.Since(at.committedAt) < g.renewEvery })
 	if len(offsets) == 0 || req.Generation < 0 {
 		return nil
 	}
@@ -35,7 +48,7 @@ func (g *group) commitOffsets(ctx context.Context) error {
 			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: id.Source, TopicID: at.Topic})
 		}
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset = id.Partition, at.Offset
+		p.Partition, p.Offset, p.Metadata = id.Partition, at.Offset, new(retention.CheckpointMetadata(at.Topic))
 		topic := &req.Topics[index[id.Source]]
 		topic.Partitions = append(topic.Partitions, p)
 	}
@@ -45,13 +58,19 @@ func (g *group) commitOffsets(ctx context.Context) error {
 	}
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
-			if p.ErrorCode == kerr.RebalanceInProgress.Code || p.ErrorCode == kerr.IllegalGeneration.Code {
+			switch p.ErrorCode {
+			case kerr.RebalanceInProgress.Code, kerr.IllegalGeneration.Code, kerr.UnknownMemberID.Code, kerr.RequestTimedOut.Code,
+				kerr.CoordinatorLoadInProgress.Code, kerr.CoordinatorNotAvailable.Code, kerr.NotCoordinator.Code:
 				return nil // the next round has them too
 			}
 		}
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.offsets, func(id shard.ID, at shard.Position) bool { return offsets[id] == at })
+	for id, at := range offsets {
+		if now, ok := g.sourceOffsets[id]; ok && now == at {
+			g.sourceOffsets[id] = sourceOffset{at.Position, time.Now()}
+		}
+	}
 	return nil
 }

@@ -21,7 +21,7 @@ func federationSpecs(downstreams []apitypes.Downstream) map[string]topicSpec {
 	specs := map[string]topicSpec{}
 	for _, d := range downstreams {
 		if d.Problem == "" {
-			settings := map[string]string{"cleanup.policy": "delete", "retention.ms": "604800000", "max.message.bytes": inboxMaxBytes}
+			settings := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": inboxMaxBytes}
 			specs[d.Topic] = topicSpec{d.Topic, router.DefaultPartitions, settings, []kadm.ACLOperation{kadm.OpWrite}}
 		}
 	}

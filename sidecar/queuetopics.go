@@ -6,15 +6,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
 
-const topicsAtOnce = 8
+const (
+	topicsAtOnce = 8
+	// startOffsetsTimeout is how long a group coordinator that is down can hold up discovery, or a declaration.
+	startOffsetsTimeout = 8 * time.Second
+)
 
 // queueSpecs gives the topics of some of a topology's queues, by name.
 func (s *Sidecar) queueSpecs(t *router.Topology, queues []router.Queue) map[string]topicSpec {
@@ -23,7 +29,8 @@ func (s *Sidecar) queueSpecs(t *router.Topology, queues []router.Queue) map[stri
 	for _, q := range t.Definitions().Queues {
 		for _, name := range q.Topics() {
 			if _, ok := read[name]; !ok {
-				read[name] = topicSpec{name: name, partitions: int(q.Partitions), needs: []kadm.ACLOperation{kadm.OpWrite}}
+				settings := map[string]string{"retention.ms": "-1", "retention.bytes": "-1"}
+				read[name] = topicSpec{name: name, partitions: int(q.Partitions), settings: settings, needs: []kadm.ACLOperation{kadm.OpWrite}}
 			}
 		}
 	}
@@ -43,33 +50,78 @@ func (s *Sidecar) queueSpecs(t *router.Topology, queues []router.Queue) map[stri
 	return specs
 }
 
-// createTopics creates topics, other than those known to exist, and returns an error for each that it could not.
+// createTopics creates topics, other than those known to exist, and commits their queues' start offsets. It returns
+// an error for each topic that it could not create.
 func (s *Sidecar) createTopics(ctx context.Context, specs map[string]topicSpec, existing map[string]topics.Info) []error {
-	if !s.cfg.CreateTopics {
-		return nil
+	if existing == nil {
+		var err error
+		if existing, err = topics.Describe(ctx, s.admin); err != nil {
+			return []error{fmt.Errorf("the topics are not ready: %w", err)}
+		}
 	}
-	errs := make([]error, len(specs))
+	infos, errs := make([]topics.Info, len(specs)), make([]error, len(specs))
 	var group errgroup.Group
 	group.SetLimit(topicsAtOnce)
 	for i, name := range slices.Sorted(maps.Keys(specs)) {
-		if _, ok := existing[name]; ok {
+		var ok bool
+		if infos[i], ok = existing[name]; ok || !s.cfg.CreateTopics {
 			continue
 		}
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			if existing != nil {
-				// Were it asked about first, the broker of tarry dev would create it with settings of its own.
-				_ = s.createOrGrow(ctx, specs[name], true) // provision reports the trouble
-			}
-			if _, err := s.provision(ctx, specs[name], false); err != nil {
+			if info, err := s.createClaimed(ctx, specs[name]); err != nil {
 				errs[i] = fmt.Errorf("topic %s is not ready: %w", name, err)
+			} else {
+				infos[i] = info
 			}
 			return nil
 		})
 	}
 	_ = group.Wait() // the errors are in errs
+	ready := map[string]topics.Info{}
+	for _, info := range infos {
+		ready[info.Name] = info
+	}
+	v, _ := s.topology.latest() // which has reported it
+	brief, cancel := context.WithTimeout(ctx, startOffsetsTimeout)
+	defer cancel()
+	if err := s.offsets.Start(brief, s.subscriptions(v.State, ready)); err != nil && ctx.Err() == nil && s.complaints.allow("start offsets") {
+		s.log.Warn("committing the queues' start offsets failed; will try again", "error", err)
+	}
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+}
+
+// createClaimed creates a topic whose retention Tarry is to manage.
+func (s *Sidecar) createClaimed(ctx context.Context, spec topicSpec) (topics.Info, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reg := s.topology.registry.Load()
+	if reg == nil {
+		return topics.Info{}, errNotJoined
+	}
+	// After a refusal the claim waits for success, or every try would write to the registry twice.
+	_, refusedBefore := s.refusedTopics.Load(spec.name)
+	if !refusedBefore {
+		if err := retention.Claim(ctx, reg, spec.name); err != nil {
+			return topics.Info{}, err
+		}
+	}
+	// Were it asked about first, the broker of tarry dev would create it with settings of its own.
+	switch err := s.createOrGrow(ctx, spec, true); {
+	case needsAPerson(err):
+		if err := retention.Unclaim(ctx, reg, spec.name); err != nil {
+			return topics.Info{}, err
+		}
+		s.refusedTopics.Store(spec.name, nil)
+		return topics.Info{}, err
+	case err != nil:
+		return topics.Info{}, err
+	case refusedBefore:
+		s.refusedTopics.Delete(spec.name)
+		if err := retention.Claim(ctx, reg, spec.name); err != nil {
+			return topics.Info{}, err
+		}
+	}
+	return s.provision(ctx, spec, false)
 }
 
 // keepQueueTopics also sees to the downstreams' topics. It only logs its failures: a queue that anyone can declare

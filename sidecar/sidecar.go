@@ -20,6 +20,7 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/link"
+	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 	"github.com/tarry/tarry/wheel"
 )
@@ -45,6 +46,8 @@ type Sidecar struct {
 	// now is the clock by which messages are due.
 	now     func() time.Time
 	started time.Time
+	// renewEvery is how often an offset that stands still is committed again, so that Kafka does not expire it.
+	renewEvery time.Duration
 
 	wake      alarm // of the engine
 	dir       *dataDir
@@ -57,6 +60,7 @@ type Sidecar struct {
 	links     *link.Links
 	opts      []kgo.Opt
 	admin     *kgo.Client
+	offsets   *offsets.Keeper
 	inspector atomic.Pointer[inspect.Service] // nil until the group is being joined
 
 	ready chan struct{}
@@ -65,6 +69,8 @@ type Sidecar struct {
 	// fail ends Run with an error.
 	fail       context.CancelCauseFunc
 	complaints complaints
+	// refusedTopics has a key for each topic that Kafka would not create at the last try.
+	refusedTopics sync.Map
 }
 
 // New checks the configuration and opens the data directory and the HTTP port. Run must follow, and
@@ -79,8 +85,9 @@ func New(cfg *Config, log *slog.Logger) (*Sidecar, error) {
 	}
 	s := &Sidecar{
 		cfg: cfg, log: log, now: time.Now, started: time.Now(), ready: make(chan struct{}), reloaded: make(chan struct{}, 1),
-		instance: cfg.Name + "." + strings.ToLower(rand.Text()[:instanceIDLength]),
-		budget:   wheel.NewBudget(int64(cfg.MemoryBudget)),
+		instance:   cfg.Name + "." + strings.ToLower(rand.Text()[:instanceIDLength]),
+		renewEvery: 10 * time.Minute,
+		budget:     wheel.NewBudget(int64(cfg.MemoryBudget)),
 	}
 	if s.topology, err = newTopology(s); err != nil {
 		return nil, err
@@ -149,7 +156,12 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.admin.Close()
+	if s.offsets, err = offsets.NewKeeper(s.opts, s.instance+".offsets", s.renewEvery); err != nil {
+		return err
+	}
+	defer s.offsets.Close()
 
+	s.claimFirstTopics(ctx)
 	wake := &s.wake
 	discovery, err := s.startDiscovery(ctx, wake)
 	if err != nil {
@@ -184,6 +196,7 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	every(interval, nil, "comparing instances", peers.check)
 	every(500*time.Millisecond, nil, "committing group offsets", group.commitOffsets)
 	chores.Go(func() { s.shareRates(ctx, engine.pacer) })
+	chores.Go(func() { s.newRetainer(discovery.registry, group).run(ctx) })
 	chores.Go(func() { s.links.Run(ctx) })
 	engine.serveQueries(ctx, &chores)
 	// Badger's clean-up cannot be interrupted, so it is waited for only after the handover.
