@@ -105,6 +105,7 @@ func (c login) configure(t *testing.T, broker *kafka.Secured) *tarry.Deployment 
 		": KEY", ": "+d.File("key.pem", key),
 	)
 	d.Configure("kafka: {" + paths.Replace(c.config) + "}")
+	d.Configure(`inbox: {allow: ["NAME-*"]}`)
 	return d
 }
 
@@ -127,11 +128,10 @@ func (c login) deploy(t *testing.T, broker *kafka.Secured) *tarry.Deployment {
 func checkLeastACLs(t *testing.T, d *tarry.Deployment, broker *kafka.Secured) {
 	source, target, replies, queue := d.CreateTopic("source", 2), d.CreateTopic("target", 1), d.CreateTopic("replies", 1), d.Topic("jobs")
 	const read, write, describeConfigs = kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs
-	broker.Grant(t, kadm.NewACLs().Topics(d.Name+"."), read, write, describeConfigs, kadm.OpCreate, kadm.OpAlter)
+	broker.Grant(t, kadm.NewACLs().Topics(d.Name+"."), read, write, describeConfigs, kadm.OpDelete, kadm.OpCreate, kadm.OpAlterConfigs, kadm.OpAlter)
 	broker.Grant(t, kadm.NewACLs().Topics(source), read, write)
 	broker.Grant(t, kadm.NewACLs().Topics(target, replies), write, describeConfigs)
-	broker.Grant(t, kadm.NewACLs().Topics(queue), read, write, describeConfigs, kadm.OpCreate)
-	broker.Grant(t, kadm.NewACLs().Topics(queue+".dlq"), kadm.OpDelete)
+	broker.Grant(t, kadm.NewACLs().Topics(queue), read, write, describeConfigs, kadm.OpDelete, kadm.OpCreate, kadm.OpAlterConfigs)
 	broker.Grant(t, kadm.NewACLs().Groups(d.Name), read) // the queue's starts with it too
 	broker.Grant(t, kadm.NewACLs().TransactionalIDs(d.Name+"."), write)
 	d.Configure("sources: [{topic: NAME-source}]")

@@ -198,7 +198,9 @@ sources: [{topic: in, target: out}, {topic: private}]`,
 		has("warning acls [in private]", "Write on these topics").
 		has("warning acls [jobs jobs.dlq out]", "DescribeConfigs").
 		has("skipped cluster", "DescribeConfigs on the cluster").
-		count(7, 2)
+		has("warning acls [jobs]", "Read on these groups", "start offsets").
+		has("warning acls [jobs.dlq]", "Read on these topics").
+		count(7, 4)
 
 	cfg.Kafka.SASL.Password = "wrong"
 	examine(t, cfg, 0, patience).count(1, 0).has("failure cluster", "password")

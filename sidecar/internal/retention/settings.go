@@ -91,7 +91,7 @@ func judge(t Topic, e entry, topicID string, s settings, mayAlter bool) verdict 
 	claimed := e.Claimed || t.Recreated && mayAlter && e.TopicID != "" && !recorded
 	var ours bool
 	switch {
-	case strings.Contains(s.inForce["cleanup.policy"], "compact"):
+	case strings.Contains(s.own["cleanup.policy"], "compact"):
 	case recorded && !e.Released, claimed && s.own[byTime] == unlimited:
 		ours = !s.limited()
 	case s.own[byTime] == "" && s.own[bySize] == "":
