@@ -1,8 +1,10 @@
 package calendar
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -13,12 +15,14 @@ const (
 	// MaxCronBytes bounds an expression.
 	MaxCronBytes = 256
 	minEvery     = time.Second
-	allHours     = 1<<24 - 1
 )
 
-// The 29th of February can be eight years away.
-var cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
-	cron.Descriptor | cron.DowOrDom | cron.DomL | cron.DomW | cron.DowNth | cron.DowLast).WithMaxSearchYears(9)
+var descriptors = map[string]string{
+	"@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "@monthly": "0 0 1 * *", "@weekly": "0 0 * * 0",
+	"@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
+}
+
+var errNever = errors.New("would never fire")
 
 // A Cron is a series of occurrences.
 type Cron struct {
@@ -28,36 +32,33 @@ type Cron struct {
 	zone *time.Location
 }
 
-// ParseCron reads five fields, six with seconds first, or a descriptor such as @daily or "@every 10s", whose
-// duration it gives to parseDuration. A nil zone is UTC. The error completes a sentence about the text.
-func ParseCron(text string, zone *time.Location, parseDuration func(string) (time.Duration, error)) (Cron, error) {
-	c := Cron{zone: zone}
-	if zone == nil {
-		c.zone = time.UTC
-	}
+// ParseCron reads crontab's five fields; six with the second first, or seven with the year last too, if they have
+// one meaning; or a descriptor such as @daily or "@every 10s", whose duration it gives to parseDuration. A nil zone
+// is UTC. The error completes a sentence about the text.
+func ParseCron(text string, zone *time.Location, parseDuration func(string) (time.Duration, error)) (c Cron, err error) {
+	c.zone = cmp.Or(zone, time.UTC)
 	if len(text) > MaxCronBytes {
 		return c, fmt.Errorf("is longer than %d bytes", MaxCronBytes)
 	}
 	text = strings.ToLower(strings.Join(strings.Fields(text), " "))
-	if every, ok := strings.CutPrefix(text, "@every "); ok {
-		d, err := parseDuration(every)
+	switch {
+	case strings.HasPrefix(text, "@every "):
+		d, err := parseDuration(strings.TrimPrefix(text, "@every "))
 		if c.everyMs = d.Milliseconds(); err != nil || d < minEvery {
 			return c, errors.New("needs a duration of at least 1s after @every")
 		}
 		return c, nil
-	}
-	if strings.Contains(text, "tz=") {
+	case strings.Contains(text, "tz="):
 		return c, errors.New("has a zone in it; give that separately, as tarry-tz or tz")
+	case strings.HasPrefix(text, "rate("):
+		return c, fmt.Errorf("is AWS's spelling; write %q", "@every "+strings.TrimSuffix(strings.TrimPrefix(text, "rate("), ")"))
+	case strings.HasPrefix(text, "@"):
+		if text = descriptors[text]; text == "" {
+			return c, errors.New(`is none of @hourly, @daily, @weekly, @monthly, @yearly and "@every" with a duration`)
+		}
 	}
-	if !strings.HasPrefix(text, "@") {
-		text = strings.ToUpper(text)
-	}
-	schedule, err := cronParser.Parse("CRON_TZ=UTC " + text)
-	if err != nil {
-		return c, fmt.Errorf("is not a cron expression: %w", err)
-	}
-	if c.spec, _ = schedule.(*cron.SpecSchedule); c.spec == nil {
-		return c, errNever
+	if c.spec, err = parseFields(strings.ToUpper(strings.ReplaceAll(text, "–", "-"))); err != nil {
+		return c, err
 	}
 	if _, ok := c.Next(0); !ok {
 		return c, errNever
@@ -65,7 +66,41 @@ func ParseCron(text string, zone *time.Location, parseDuration func(string) (tim
 	return c, nil
 }
 
-var errNever = errors.New("would never fire")
+// storedParser is what accepted the expressions in journals and exports of format 1.
+var storedParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
+	cron.DowOrDom | cron.DomL | cron.DomW | cron.DowNth | cron.DowLast).WithMaxSearchYears(searchYears)
+
+// ParseStoredCron is ParseCron for a series that is already running. If that would be refused today there is nobody
+// to ask what it meant, so it goes on at the times that it has always had.
+func ParseStoredCron(text string, zone *time.Location, parseDuration func(string) (time.Duration, error)) (Cron, error) {
+	c, err := ParseCron(text, zone, parseDuration)
+	if err == nil || len(text) > MaxCronBytes {
+		return c, err
+	}
+	schedule, _ := storedParser.Parse("CRON_TZ=UTC " + strings.ToUpper(text))
+	if c.spec, _ = schedule.(*cron.SpecSchedule); c.spec == nil {
+		return c, err
+	}
+	// The library marks a * with the top bit. Without those, Equal can compare this with any other.
+	const star = 1 << 63
+	s := c.spec
+	s.DowOrDom = (s.Dom|s.Dow)&star == 0
+	for _, set := range []*uint64{&s.Second, &s.Minute, &s.Hour, &s.Dom, &s.Month, &s.Dow} {
+		*set &^= star
+	}
+	if _, ok := c.Next(0); !ok {
+		return c, errNever
+	}
+	return c, nil
+}
+
+// Equal reports whether two series follow one rule, however it was spelled.
+func (c Cron) Equal(other Cron) bool {
+	return c.everyMs == other.everyMs && reflect.DeepEqual(c.spec, other.spec) && (c.spec == nil || c.zone.String() == other.zone.String())
+}
+
+// Ends reports whether the series has a last occurrence, as one that names its years does.
+func (c Cron) Ends() bool { return c.spec != nil && c.spec.Year != nil }
 
 // Next returns the first occurrence after afterMs.
 //
@@ -75,7 +110,7 @@ func (c Cron) Next(afterMs int64) (ms int64, ok bool) {
 	if c.spec == nil {
 		return afterMs + c.everyMs, true
 	}
-	setHours := c.spec.Hour&allHours != allHours
+	setHours := c.spec.Hour != allHours
 	offsetAt := func(sec int64) int64 {
 		_, offset := time.Unix(sec, 0).In(c.zone).Zone()
 		return int64(offset)
