@@ -17,6 +17,8 @@ const (
 	dedupePrefix   = "D"
 	answerPrefix   = "A"
 	batchPrefix    = "B"
+	// An occurrence that has to wait is named by its time and its series' name.
+	occurrencePrefix = "O"
 )
 
 // answerKeptMs is how long a partition remembers what it did for an operation that asked for a reply. The
@@ -70,13 +72,21 @@ func (s *Shard) answer(in *input) error {
 	return err
 }
 
-func (s *Shard) act(in *input) (result string, err error) {
-	name := idPrefix + string(in.req.ID)
+// named returns the pending message of that name, and the time for which it is parked.
+func (s *Shard) named(name string) (m message, atMs int64, found bool, err error) {
 	held, found, err := s.wheel.Get(name)
-	var m message
 	if found {
 		err = m.decode(held.Payload)
 	}
+	if !m.hasDueMs {
+		m.dueMs = held.DueMs
+	}
+	return m, held.DueMs, found, err
+}
+
+func (s *Shard) act(in *input) (result string, err error) {
+	name := idPrefix + string(in.req.ID)
+	m, atMs, found, err := s.named(name)
 	// From another partition it cannot be told by offset which came first, and in doubt the message stays.
 	if err != nil || !found || in.passage != nil && m.stampMs >= in.passage.stampMs {
 		return header.ResultNotFound, err
@@ -88,7 +98,7 @@ func (s *Shard) act(in *input) (result string, err error) {
 
 	result, dueMs, stampMs := header.ResultRescheduled, in.req.DueMs, in.stampMs()
 	if in.req.Op == header.OpFire {
-		result, dueMs = header.ResultFired, min(in.sentMs, in.nowMs, held.DueMs)
+		result, dueMs = header.ResultFired, min(in.sentMs, in.nowMs, atMs)
 	}
 	if in.passage != nil {
 		stampMs = in.passage.stampMs
@@ -103,10 +113,10 @@ func (s *Shard) act(in *input) (result string, err error) {
 		return result, nil
 	case in.req.Op == header.OpFire:
 		m.window = ""
-	case len(in.req.Cron) > 0 && m.stage <= toExchange:
-		m.cron, m.catchUp, m.tz = text(in.req.Cron), in.req.CatchUp, text(in.req.TZ)
+	case len(in.req.Cron) > 0 && m.stage <= inQueue:
+		m.startSeries(&in.req)
 	}
-	inHold := m.stage == inQueue && m.expiresMs == held.DueMs
+	inHold := m.stage == inQueue && m.expiresMs == atMs
 	if m.retime(dueMs); inHold {
 		m.expiresMs = dueMs
 	}

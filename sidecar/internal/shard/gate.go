@@ -1,9 +1,11 @@
 package shard
 
 import (
+	"fmt"
 	"iter"
 	"math"
 
+	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/calendar"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/wheel"
@@ -44,11 +46,21 @@ func (r *releaser) releaseWaiting() (err error) {
 
 // gate reports whether m may go to its queue's topic now, and otherwise parks it.
 func (r *releaser) gate(m *message, q *router.Queue) bool {
+	if r.withdrawn(m) {
+		return false
+	}
 	if m.dueMs > r.step.NowMs { // it came to the gate by a clock that was ahead of this one
 		r.park(m, m.dueMs, m.priority)
 		return false
 	}
-	if r.awaitWindow(m, func(ms int64) int64 { return q.Open(m.priority, ms) }) {
+	open := func(ms int64) int64 { return q.Open(m.priority, ms) }
+	if m.window != "" {
+		if _, meet := bothOpen(m.ownWindow(), open, r.step.NowMs); !meet {
+			r.stuck(*m, q, dlq.Undeliverable, fmt.Sprintf("its window, %q, is never open while that of queue %q is; widen one", m.window, q.Name))
+			return false
+		}
+	}
+	if r.awaitWindow(m, open) {
 		return false
 	}
 	if !r.atGate && (r.wheel.HasTrack(q.Name) || r.queued[q] || !r.step.Gates.Open(q, m.priority)) {
@@ -70,7 +82,7 @@ func (r *releaser) gate(m *message, q *router.Queue) bool {
 
 // awaitWindow parks m if a window is shut, either now or at its due time. The second matters after an outage, when
 // it must not overtake those that were parked for the opening before it.
-func (r *releaser) awaitWindow(m *message, open func(ms int64) int64) bool {
+func (r *releaser) awaitWindow(m *message, open opening) bool {
 	atMs := open(m.dueMs)
 	if atMs == m.dueMs {
 		if atMs = open(r.step.NowMs); atMs == r.step.NowMs {
@@ -85,7 +97,49 @@ func (r *releaser) awaitWindow(m *message, open func(ms int64) int64) bool {
 }
 
 // outsideWindow parks a message whose own window is shut.
-func (r *releaser) outsideWindow(m *message) bool {
+func (r *releaser) outsideWindow(m *message) bool { return r.awaitWindow(m, m.ownWindow()) }
+
+// An opening gives a time itself if a window is open then, and otherwise when that next opens.
+type opening func(ms int64) int64
+
+func alwaysOpen(ms int64) int64 { return ms }
+
+func (m *message) ownWindow() opening {
+	if m.window == "" {
+		return alwaysOpen
+	}
 	window, err := calendar.ParseWindow(m.window, calendar.Zone([]byte(m.tz)))
-	return err == nil && r.awaitWindow(m, window.Open)
+	if err != nil {
+		return alwaysOpen
+	}
+	return window.Open
+}
+
+// openingOf is for a message that has yet to enter its queue, if it is for one: it gives when the message could set
+// out and find both its own window and the queue's open.
+func (r *releaser) openingOf(m *message) opening {
+	own, q := m.ownWindow(), r.step.Router.Queue(m.target)
+	if q == nil || m.stage == toExchange {
+		return own
+	}
+	delayMs, priority := q.Delay.Milliseconds(), m.priority
+	return func(ms int64) int64 {
+		if atMs, meet := bothOpen(own, func(ms int64) int64 { return q.Open(priority, ms+delayMs) - delayMs }, ms); meet {
+			return atMs
+		}
+		return own(ms) // and then it is refused at the gate
+	}
+}
+
+// bothOpen looks a year ahead, since windows in two zones may meet only in summer.
+func bothOpen(a, b opening, fromMs int64) (ms int64, meet bool) {
+	const yearMs = 366 * 24 * 3_600_000
+	for ms = a(fromMs); ms-fromMs < yearMs; {
+		next := b(ms)
+		if next == ms {
+			return ms, true
+		}
+		ms = a(next)
+	}
+	return 0, false
 }

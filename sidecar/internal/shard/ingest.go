@@ -117,6 +117,11 @@ func (s *Shard) schedule(in *input) error {
 	} else if s.source.Delay != nil && req.Op == "" {
 		m.dueMs = sentMs + s.source.Delay.Milliseconds()
 	}
+	if m.cron != "" {
+		if err := s.keepPlace(idPrefix+string(req.ID), m); err != nil {
+			return err
+		}
+	}
 	if m.dueMs < sentMs {
 		m.sentMs = sentMs
 	}

@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/calendar"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
@@ -18,30 +20,113 @@ import (
 // missedAfterMs is how late an occurrence may be for catch_up: skip, unless the next comes sooner.
 const missedAfterMs = 60_000
 
+func storedCron(text, tz string) (calendar.Cron, error) {
+	return calendar.ParseStoredCron(text, calendar.Zone([]byte(tz)), header.ParseDuration)
+}
+
 // recur parks a recurring message for its next occurrence, in the step that releases this one, and turns
-// m into this one. It reports false if that is to be skipped.
+// m into this one. It reports false if that is to be skipped, or has to wait.
+//
+// While a window is shut the series itself waits, with the due time of the first occurrence that it has missed.
+// So nothing piles up, and at the opening it catches up as it would after downtime.
 func (r *releaser) recur(m *message) bool {
-	cron, err := header.ParseCron(m.cron, calendar.Zone([]byte(m.tz)))
-	nextMs, more, missed := int64(0), false, false
-	if nowMs := r.step.NowMs; err == nil {
-		nextMs, more = cron.Next(m.dueMs)
-		missed = more && nextMs <= nowMs || nowMs-m.dueMs > missedAfterMs
-		if more && nextMs <= nowMs && m.catchUp != header.CatchUpAll {
-			nextMs, more = cron.Resume(nextMs, nowMs)
-		}
+	nowMs, open := r.step.NowMs, r.openingOf(m)
+	if opensMs := open(nowMs); opensMs > nowMs {
+		m.sentMs = opensMs
+		r.park(m, opensMs, m.priority)
+		return false
 	}
-	if more {
+	cron, err := storedCron(m.cron, m.tz)
+	if err != nil {
+		why := fmt.Sprintf("the series has ended, since its %s %q %v; send it again", header.Cron, m.cron, err)
+		m.cron = ""
+		r.die(*m, nil, dlq.Invalid, why)
+		return false
+	}
+	openedMs := min(open(m.dueMs), nowMs)
+	if m.hasDueMs {
+		openedMs = min(max(openedMs, m.sentMs), nowMs)
+	}
+	wasShut, missedUntilMs := openedMs > m.dueMs, nowMs
+	if wasShut && nowMs-openedMs <= missedAfterMs {
+		missedUntilMs = openedMs - 1 // one that is due at the opening is on time
+	}
+	nextMs, more := cron.Next(m.dueMs)
+	missed := wasShut || more && nextMs <= nowMs || nowMs-m.dueMs > missedAfterMs
+	if more && nextMs <= missedUntilMs && m.catchUp != header.CatchUpAll {
+		nextMs, more = cron.Resume(nextMs, missedUntilMs)
+	}
+	if series := r.name; more { // otherwise this one, the last, keeps the series' name
 		next := *m
 		next.dueMs, next.sentMs = nextMs, 0
 		r.park(&next, nextMs, next.priority)
+		// A series that ends by itself could not be told from one that was cancelled.
+		if series != "" && !cron.Ends() {
+			r.name = fmt.Sprint(occurrencePrefix, m.dueMs, " ", series)
+		}
 	}
-	r.name, m.cron = "", ""
+	m.cron = ""
 	m.markOccurrence()
 	if missed && m.catchUp == header.CatchUpSkip {
 		r.dropped[DroppedMissed]++
 		return false
 	}
+	m.retime(max(openedMs, m.dueMs))
 	return true
+}
+
+// withdrawn drops an occurrence that has had to wait, if its series has meanwhile been cancelled or replaced.
+// Asking now spares a cancel the search for them, however many a long pause has left.
+func (r *releaser) withdrawn(m *message) bool {
+	if !strings.HasPrefix(r.name, occurrencePrefix) {
+		return false
+	}
+	_, name, _ := strings.Cut(r.name, " ")
+	held, found, err := r.wheel.Get(name)
+	for i := len(r.deferred) - 1; i >= 0 && !found; i-- { // it is out of the wheel if it recurred in this step
+		held, found = r.deferred[i], r.deferred[i].Name == name
+	}
+	var series message
+	if found && err == nil {
+		err = series.decode(held.Payload)
+	}
+	if err != nil {
+		r.err = err
+		return true
+	}
+	if found && series.offset == m.offset && series.origin == m.origin {
+		return false
+	}
+	r.dropped[DroppedCancelled]++
+	return true
+}
+
+// keepPlace makes m go on from where the pending message of that name is, if the two recur at the same times.
+// Otherwise an application that sends its series at each start, and starts often, would put it off for ever.
+func (s *Shard) keepPlace(name string, m *message) error {
+	old, _, found, err := s.named(name)
+	if err != nil || !found || old.cron == "" {
+		return err
+	}
+	before, errBefore := storedCron(old.cron, old.tz)
+	after, errAfter := storedCron(m.cron, m.tz)
+	if errBefore == nil && errAfter == nil && before.Equal(after) {
+		m.dueMs, m.movedMs, m.offset, m.origin = old.dueMs, old.movedMs, old.offset, old.origin
+	}
+	return nil
+}
+
+// startSeries makes a pending message recur. If it was already waiting for its target, each occurrence must
+// still get its queue's delay, and a TTL, of its own.
+func (m *message) startSeries(req *header.Request) {
+	m.cron, m.catchUp, m.tz = text(req.Cron), req.CatchUp, text(req.TZ)
+	if m.stage == inQueue {
+		m.stage = toQueue
+	}
+	if m.expiresMs != 0 {
+		m.ttlMs, m.hasTTL, m.expiresMs = m.expiresMs-m.dueMs, true, 0
+	}
+	m.missingSinceMs = 0
 }
 
 func (m *message) markOccurrence() {
@@ -93,14 +178,10 @@ func (s *Shard) keepSchedule(schedule config.Schedule, nowMs int64) (err error) 
 	m.origin, m.dueMs = "schedule."+schedule.Name+"/0/0", in.req.DueMs
 
 	name := schedulePrefix + schedule.Name
+	if err := s.keepPlace(name, &m); err != nil {
+		return err
+	}
 	held, found, err := s.wheel.Get(name)
-	var old message
-	if found {
-		err = old.decode(held.Payload)
-	}
-	if found && old.cron == m.cron && old.tz == m.tz {
-		m.dueMs = held.DueMs
-	}
 	if err != nil || found && slices.Equal(held.Payload, m.appendTo(nil)) {
 		return err
 	}
