@@ -8,6 +8,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -16,11 +17,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const (
-	maxFileSize = 4 * MiB
-	// noBreakSpace comes with text that is copied from a web page.
-	noBreakSpace = '\u00a0'
-)
+const maxFileSize = 4 * MiB
 
 // Load reads a configuration file. See Parse.
 func Load(path string) (*Config, error) {
@@ -78,7 +75,11 @@ func document(name string, data []byte) (*yaml.Node, error) {
 		var doc yaml.Node
 		switch err := dec.Decode(&doc); {
 		case errors.Is(err, io.EOF):
-			return root, nil
+			found := problems{file: name}
+			if root != nil {
+				found.findInvisible(root, strings.Split(string(data), "\n"))
+			}
+			return root, found.err()
 		case err != nil:
 			return nil, syntaxError(name, data, err)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
@@ -93,8 +94,8 @@ func document(name string, data []byte) (*yaml.Node, error) {
 var (
 	yamlError      = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor  = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	bareDescriptor = regexp.MustCompile(`cron: +@`)
 	variableInFlow = regexp.MustCompile(`[\[{][^"'\n]*\$\{`)
-	tabIndent      = regexp.MustCompile(`(?m)^ *\t`)
 )
 
 func syntaxError(name string, data []byte, err error) error {
@@ -112,13 +113,13 @@ func syntaxError(name string, data []byte, err error) error {
 		text += "; put a value with backslashes in single quotes"
 	case strings.Contains(text, "alphabetic or numeric"):
 		text += "; put a value that starts with * or & in quotes"
-	case strings.Contains(text, "cannot start any token") && tabIndent.Match(data):
-		text += "; indent with spaces, not tabs"
+	case strings.Contains(text, "cannot start any token") && bareDescriptor.Match(data):
+		text += "; put a value that starts with @ in quotes"
 	case strings.Contains(text, "cannot start any token") && bytes.Contains(data, []byte("```")):
 		text += "; remove the lines that start with ```"
-	case bytes.ContainsRune(data, noBreakSpace):
-		before, _, _ := bytes.Cut(data, []byte(string(noBreakSpace)))
-		text += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", bytes.Count(before, []byte("\n"))+1)
+	default:
+		number, _ := strconv.Atoi(line)
+		text += invisibleNear(number, strings.Split(string(data), "\n"))
 	}
 	return fmt.Errorf("%s: not valid YAML: %s", join(":", name, line), text)
 }

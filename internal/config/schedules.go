@@ -71,6 +71,7 @@ func (v *validator) schedules() {
 		p := at("schedules").item(i, "schedule", s.Name)
 		v.exchange(p, Source{Target: s.Target, Exchange: s.Exchange})
 		_, err := header.Parse(s.Record().Headers, nowMs, nowMs, v.c.Rules())
+		cron, cronErr := header.ParseCron(s.Cron, nil)
 		switch {
 		case header.CheckTopic(s.Name) != nil:
 			v.fail(p.key("name"), "needs 1 to 249 letters, digits, '.', '_' and '-'")
@@ -80,6 +81,10 @@ func (v *validator) schedules() {
 			v.fail(p, "needs a cron, and a target or an exchange")
 		case v.c.Internal(s.Target):
 			v.fail(p.key("target"), "%.64q is one of Kafka's or Tarry's internal topics; choose another", s.Target)
+		case cronErr != nil:
+			v.fail(p.key("cron"), "%.80q %v", s.Cron, cronErr)
+		case cron.Ends(): // the file would stop being valid on the day that it did
+			v.fail(p.key("cron"), "%.80q names years, and a schedule recurs for as long as it is in the file; leave the year out", s.Cron)
 		case err != nil && (s.Target == "" || s.Exchange == ""):
 			v.fail(p, "%v", err)
 		}
