@@ -37,9 +37,10 @@ type converter struct {
 	hold                       []string
 	policies, operatorPolicies []*policy
 
-	exchangeTypes map[string]string // empty for one that is listed but was skipped
-	queueNames    map[string]string // from RabbitMQ's to Tarry's
-	topics        map[string]bool   // by the form in which Kafka compares names
+	exchangeTypes   map[string]string // empty for one that is listed but was skipped
+	queueNames      map[string]string // from RabbitMQ's to Tarry's
+	topics          map[string]bool   // by the form in which Kafka compares names
+	defaultExchange string            // the name that it has here, once a queue needs it
 
 	out   router.Definitions
 	notes []Note
@@ -68,17 +69,18 @@ func Convert(r io.Reader, options Options) (*Result, error) {
 		e.Exchanges = append(e.Exchanges, exchange{resource: resource{Name: name, Type: kind}})
 	}
 	c := converter{
-		deployment: config.Default(), hold: append([]string{}, options.Hold...), notes: []Note{},
+		deployment: config.Default(), hold: append([]string{}, options.Hold...),
 		exchangeTypes: map[string]string{}, queueNames: map[string]string{}, topics: map[string]bool{},
 	}
 	c.policies, c.operatorPolicies = c.compile(e.Policies), c.compile(c.parameters(e.Parameters))
 	c.exchanges(e.Exchanges)
 	c.queues(e.Queues)
 	c.bindings(e.Bindings)
+	c.addDefaultExchange(e.Bindings)
 	if len(c.out.Exchanges) > 0 {
 		c.note(Changed, "all exchanges", "an unroutable message becomes a dead letter; set unroutable: drop to discard it as RabbitMQ does")
 	}
-	result := &Result{Vhost: vhost, Notes: c.notes, Definitions: c.out}
+	result := &Result{Vhost: vhost, Notes: merge(c.notes), Definitions: c.out}
 	if result.Config, err = render(result); err != nil {
 		return nil, fmt.Errorf("the configuration that it gives cannot be used: %w", err)
 	}

@@ -62,7 +62,7 @@ var conversions = [][]string{
 	{`'queues':[{'name':'a'},{'name':'a.dlq'}]`, "{name: a, dead_letter: {topic: a.dlq-2}}"},
 	{`'queues':[{'name':'q','arguments':{'x-message-ttl':0}}]`, "a TTL of 0", "{name: q}"},
 	{`'queues':[{'name':'q','arguments':{'x-message-ttl':'soon','x-max-length':0}}]`, "x-message-ttl: its value", "max_length: 0"},
-	{`'queues':[{'name':'q','arguments':{'x-dead-letter-exchange':''}}]`, "each message's routing key"},
+	{`'queues':[{'name':'q','arguments':{'x-dead-letter-exchange':''}}]`, "{name: q, hold: true, dead_letter: {exchange: amq.default}}", "taken for a wait queue"},
 	{`'queues':[{'name':'q','arguments':{'x-dead-letter-exchange':'amq.topic','x-dead-letter-routing-key':''}}]`, `routing_key: ""`},
 	{`'queues':[{'name':'q','arguments':{'x-message-ttl':9000,'x-max-length':1,'x-dead-letter-exchange':'amq.topic'}}],
 	  'policies':[{'pattern':'^(?!amq\\.)','definition':{'message-ttl':2000,'max-length':5,'dead-letter-exchange':'amq.direct'}}]`,

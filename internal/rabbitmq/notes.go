@@ -23,12 +23,41 @@ type Note struct {
 	Kind    Kind   `json:"kind"`
 	Subject string `json:"subject"`
 	Text    string `json:"text"`
+	// Subjects lists them all if there are several. Subject then has the first few, and their number.
+	Subjects []string `json:"subjects,omitempty"`
+}
+
+const maxSubjectsShown = 5
+
+// merge makes one note of those that say the same, in the place of the first.
+func merge(notes []Note) []Note {
+	merged, places := []Note{}, map[[2]string]int{}
+	for _, n := range notes {
+		key := [2]string{string(n.Kind), n.Text}
+		if _, seen := places[key]; !seen {
+			places[key], merged = len(merged), append(merged, n)
+		}
+		first := &merged[places[key]]
+		first.Subjects = append(first.Subjects, n.Subject)
+	}
+	for i := range merged {
+		n := &merged[i]
+		switch count := len(n.Subjects); {
+		case count == 1:
+			n.Subjects = nil
+		case count <= maxSubjectsShown:
+			n.Subject = fmt.Sprintf("%s (%d in all)", strings.Join(n.Subjects, ", "), count)
+		default:
+			n.Subject = fmt.Sprintf("%s, ... (%d in all, which --json lists)", strings.Join(n.Subjects[:maxSubjectsShown], ", "), count)
+		}
+	}
+	return merged
 }
 
 func (n Note) String() string { return fmt.Sprintf("%s: %s: %s", n.Kind, n.Subject, n.Text) }
 
 func (c *converter) note(kind Kind, subject, format string, args ...any) {
-	c.notes = append(c.notes, Note{kind, subject, fmt.Sprintf(format, args...)})
+	c.notes = append(c.notes, Note{Kind: kind, Subject: subject, Text: fmt.Sprintf(format, args...)})
 }
 
 func item(noun, name string) string { return fmt.Sprintf("%s %q", noun, name) }

@@ -104,7 +104,7 @@ func (c *converter) deadLetter(q *router.Queue, s settings, subject string) {
 		c.note(Skipped, subject, "it has a dead-letter routing key but no dead-letter exchange")
 	case !hasExchange:
 	case exchange == "" && !hasKey:
-		c.note(Skipped, subject, "it dead-letters to the queue that each message's routing key names; name one with dead_letter.queue")
+		c.returnByKey(q, subject)
 	case exchange == "" && c.queueNames[key] == "":
 		c.note(Skipped, subject, "it dead-letters to queue %q, which is missing", key)
 	case exchange == "":
@@ -126,8 +126,10 @@ func (c *converter) deadLetterTopic(q *router.Queue, subject string) {
 	if topic != q.Name+dlqSuffix {
 		q.DeadLetter = &router.DeadLetter{Topic: topic}
 	}
-	if q.DeadLetter != nil || q.TTL != nil || q.MaxLength != nil || q.Hold {
+	if q.DeadLetter != nil {
 		c.note(Changed, subject, "its dead letters go to topic %q; RabbitMQ drops them", topic)
+	} else if q.TTL != nil || q.MaxLength != nil || q.Hold {
+		c.note(Changed, subject, "its dead letters go to the topic <queue>%s; RabbitMQ drops them", dlqSuffix)
 	}
 }
 
@@ -173,9 +175,9 @@ func (c *converter) lanes(q *router.Queue, s settings, subject string) {
 		topic := c.claim(fmt.Sprintf("%s.p%d", q.Name, lowest))
 		q.Lanes = append(q.Lanes, router.Lane{Name: strings.TrimPrefix(topic, q.Name+"."), MinPriority: lowest})
 	}
-	c.note(Changed, subject, "x-max-priority becomes %d lanes, the topics %q to %q. Producers set tarry-priority; "+
+	c.note(Changed, subject, "x-max-priority becomes %d lanes, the topics <queue>.%s to <queue>.%s. Producers set tarry-priority; "+
 		"the Go client, push and pull take the highest first, and other consumers must choose for themselves",
-		lanes, q.Topics()[lanes-1], q.Topics()[0])
+		lanes, q.Lanes[lanes-1].Name, q.Lanes[0].Name)
 	if lanes < priorities {
 		c.note(Changed, subject, "its %d priorities share %d lanes, the most that a queue can have", priorities, lanes)
 	}

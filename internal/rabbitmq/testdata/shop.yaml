@@ -1,20 +1,15 @@
 # Converted from RabbitMQ's definitions of vhost "shop".
 # changed: queue "mail:eu out": is now "mail-eu-out", for producers and consumers too: its name is illegal, too long or reserved as a topic's
 # changed: queue "audit_eu": is now "audit_eu-2", for producers and consumers too: Kafka does not tell . from _, so its name is taken
-# check: queue "audit.eu": with a TTL and a dead-letter exchange it may be a wait queue, which an export cannot tell. If nothing consumes it, name it with --hold: otherwise its messages stay on its topic and are not dead-lettered
-# skipped: queue "audit.eu": the policy's ha-mode: Kafka replicates topics; set kafka.replication_factor
-# check: queue "billing": with a TTL and a dead-letter exchange it may be a wait queue, which an export cannot tell. If nothing consumes it, name it with --hold: otherwise its messages stay on its topic and are not dead-lettered
-# changed: queue "billing": when it is full the newest message is dead-lettered; in RabbitMQ it is the oldest
+# check: queue "audit.eu", queue "billing", queue "audit_eu" (3 in all): with a TTL and a dead-letter exchange it may be a wait queue, which an export cannot tell. If nothing consumes it, name it with --hold: otherwise its messages stay on its topic and are not dead-lettered
+# skipped: queue "audit.eu", queue "audit_eu" (2 in all): the policy's ha-mode: Kafka replicates topics; set kafka.replication_factor
+# changed: queue "billing", queue "sms" (2 in all): when it is full the newest message is dead-lettered; in RabbitMQ it is the oldest
 # changed: queue "mail:eu out": when it is full the newest message is dead-lettered, and the produce still succeeds
-# changed: queue "mail:eu out": its dead letters go to topic "mail-eu-out.dlq"; RabbitMQ drops them
+# changed: queue "mail:eu out", queue "sms" (2 in all): its dead letters go to the topic <queue>.dlq; RabbitMQ drops them
 # skipped: queue "mail:eu out": x-delivery-limit: set retry.attempts, which includes the first delivery and is 5 by default
-# changed: queue "sms": when it is full the newest message is dead-lettered; in RabbitMQ it is the oldest
-# changed: queue "sms": x-max-priority becomes 11 lanes, the topics "sms.p0" to "sms.p10". Producers set tarry-priority; the Go client, push and pull take the highest first, and other consumers must choose for themselves
-# changed: queue "sms": its dead letters go to topic "sms.dlq"; RabbitMQ drops them
+# changed: queue "sms": x-max-priority becomes 11 lanes, the topics <queue>.p0 to <queue>.p10. Producers set tarry-priority; the Go client, push and pull take the highest first, and other consumers must choose for themselves
 # skipped: queue "billing.failed": x-queue-mode: not needed, as Kafka keeps every topic on disk
 # skipped: queue "orphan": its dead-letter exchange "gone" is not in the export; if it is internal, which RabbitMQ leaves out, add --exchange "gone=TYPE"
-# check: queue "audit_eu": with a TTL and a dead-letter exchange it may be a wait queue, which an export cannot tell. If nothing consumes it, name it with --hold: otherwise its messages stay on its topic and are not dead-lettered
-# skipped: queue "audit_eu": the policy's ha-mode: Kafka replicates topics; set kafka.replication_factor
 # changed: binding from "audit" to "audit.eu": Kafka's headers have no types, so producers must send header "level" as the text "3"
 # changed: binding from "audit" to "audit_eu": Kafka's headers have no types, so producers must send header "urgent" as the text "true"
 # changed: all exchanges: an unroutable message becomes a dead letter; set unroutable: drop to discard it as RabbitMQ does
