@@ -15,8 +15,9 @@ type Config struct {
 	// Deployment is the name of the Tarry deployment; "tarry" if empty.
 	Deployment string
 	// Queue must be declared in that deployment. Its Topic, Group, Lanes, TTL and AckTimeout should match
-	// the declaration, although another AckTimeout does no harm: each lease says how long it lasts. The
-	// other fields, Retry among them, are Tarry's to apply and are ignored here.
+	// the declaration, although another AckTimeout does no harm: each lease says how long it lasts. A
+	// DeadLetter.Topic takes what is too large for the inbox. The other fields, Retry among them, are Tarry's to
+	// apply and are ignored here.
 	Queue router.Queue
 
 	// Concurrency is how many handlers Run calls at once; 16 if 0.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/ration"
 )
 
@@ -22,7 +23,7 @@ var ErrClosed = errors.New("client: the consumer is closed")
 type Consumer struct {
 	cfg       Config
 	inbox     string
-	kafka     *kgo.Client
+	kafka     *batch.Client
 	ration    *ration.Ration
 	startedAt time.Time
 	warnedAt  atomic.Int64
@@ -56,7 +57,8 @@ type Consumer struct {
 
 // NewConsumer joins the queue's group. The options say how to reach Kafka and may tune the client, but those
 // that safety rests on are overridden: group, topics, isolation level, commits, rebalance callbacks, acks and
-// partitioner. A new group starts from the earliest record unless they say otherwise.
+// partitioner, and so are the batch size and a kgo.WithCompressor. Unless they say otherwise, a new group starts
+// from the earliest record, and what the consumer writes is not compressed.
 func NewConsumer(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
@@ -74,7 +76,7 @@ func NewConsumer(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 		// An urgent message waits for the fetch that is under way.
 		defaults = append(defaults, kgo.FetchMaxPartitionBytes(256<<10))
 	}
-	c.kafka, err = connect(slices.Concat(defaults, c.ration.Options(), opts, producing(c.inbox), []kgo.Opt{
+	c.kafka, err = batch.NewClient(slices.Concat(defaults, c.ration.Options(), opts, producing(c.inbox), []kgo.Opt{
 		kgo.ConsumerGroup(cfg.Queue.Group),
 		kgo.ConsumeTopics(cfg.Queue.Topics()...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -84,7 +86,10 @@ func NewConsumer(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 		kgo.OnOffsetsFetched(c.inherit),
 		kgo.OnPartitionsRevoked(c.revoked),
 		kgo.OnPartitionsLost(c.lost),
-	}))
+	})...)
+	if err == nil {
+		err = checkOptions(c.kafka.Client)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("client: queue %q: %w", cfg.Queue.Name, err)
 	}

@@ -20,7 +20,7 @@ const (
 
 func (c *Consumer) fetch(ctx context.Context) {
 	for c.awaitRoom(ctx) {
-		fetches := c.ration.Polled(c.kafka, c.kafka.PollFetches(ctx))
+		fetches := c.ration.Polled(c.kafka.Client, c.kafka.PollFetches(ctx))
 		fetches.EachError(func(topic string, partition int32, err error) {
 			if !errors.Is(err, context.Canceled) {
 				c.warn("cannot read the queue; still trying", "topic", topic, "partition", partition, "error", err)

@@ -23,7 +23,8 @@ const (
 // earlier messages that are not handed out allow. The consumer then neither counts nor extends them: they
 // come back unless they are settled in time, by their own methods or through [Receipts].
 //
-// After an error the messages are still the caller's, to settle or Requeue.
+// One that is too large for the inbox cannot be leased. It becomes a dead letter, so that it is not lost if whoever
+// gets it fails. After an error the messages are still the caller's, to settle or Requeue.
 func (c *Consumer) Lease(ctx context.Context, length time.Duration, messages ...*Message) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,13 +53,21 @@ func (c *Consumer) Lease(ctx context.Context, length time.Duration, messages ...
 // reading the same record and extending its lease, which would never run out.
 func (c *Consumer) secure(ctx context.Context, length time.Duration, messages []*Message) error {
 	for _, m := range messages {
+		if m.oversize() {
+			c.settle(m, cannotLease)
+			continue
+		}
 		c.requestLease(m, length)
+		m.mail.needsLease = true
 		m.from.awaitedTo = max(m.from.awaitedTo, m.Offset+1)
 	}
 	err := c.await(ctx, func() bool {
 		for ; len(messages) > 0; messages = messages[1:] {
 			m := messages[0]
 			p := m.from
+			if m.oversize() {
+				continue
+			}
 			if m.mail.posted || p.committed <= m.Offset && !p.gone && (!p.stuck() || p.position() > m.Offset) {
 				if p.position() > m.Offset && !m.mail.posted && !p.leaving {
 					signal(c.commitNow)

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	maxErrorBytes      = 1 << 10
-	maxInboxBatchBytes = 16 << 20
-	maxQueueBatchBytes = 1_000_012 // what a broker takes by default
+	maxErrorBytes = 1 << 10
+	// maxKeyBytes bounds the key of an operation that leaves its message out, so that any inbox takes it.
+	maxKeyBytes = 1 << 10
 )
 
 // Reject marks an error as one that no retry will cure: the message becomes a dead letter.
@@ -50,6 +50,8 @@ type op struct {
 var (
 	ack     = &op{name: header.OpAck}
 	expired = &op{name: header.OpNack, reason: "expired before a consumer took it"}
+	// cannotLease ends a message that may not be handled without a lease, and is too large for one.
+	cannotLease = &op{name: header.OpNack, reason: "it could not be leased, and may or may not have been handled"}
 	// giveBack is no operation of Tarry's: the consumer itself writes the message to its queue again.
 	giveBack = &op{}
 )
@@ -94,7 +96,7 @@ func add(r *kgo.Record, name string, value []byte) {
 
 // omitted stands for a message that Tarry already has.
 func omitted(inbox string, key []byte) *kgo.Record {
-	r := &kgo.Record{Topic: inbox, Key: key, Headers: make([]kgo.RecordHeader, 0, 6)}
+	r := &kgo.Record{Topic: inbox, Key: key[:min(len(key), maxKeyBytes)], Headers: make([]kgo.RecordHeader, 0, 6)}
 	add(r, header.Record, []byte(header.RecordOmitted))
 	return r
 }
@@ -154,12 +156,6 @@ func producing(inbox string) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(0),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
-			if topic == inbox {
-				return maxInboxBatchBytes
-			}
-			return maxQueueBatchBytes
-		}),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
 			if topic == inbox {
 				return partitionOf
@@ -178,17 +174,13 @@ func partitionOf(r *kgo.Record, partitions int) int {
 	return int(crc32.ChecksumIEEE(name) % uint32(partitions))
 }
 
-// connect refuses the options that no later option can undo.
-func connect(opts []kgo.Opt) (*kgo.Client, error) {
-	cl, err := kgo.NewClient(opts...)
-	if err != nil {
-		return nil, err
-	}
+// checkOptions closes a client that has one of the options that no later option can undo.
+func checkOptions(cl *kgo.Client) error {
 	id, _ := cl.OptValue(kgo.TransactionalID).(string)
 	if id != "" || cl.OptValue(kgo.ConsumeRegex) == true ||
 		cl.OptValue(kgo.ManualFlushing) == true || cl.OptValue(kgo.DefaultProduceTopicAlways) == true {
 		cl.CloseAllowingRebalance()
-		return nil, errors.New("leave out TransactionalID, ConsumeRegex, ManualFlushing and DefaultProduceTopicAlways")
+		return errors.New("leave out TransactionalID, ConsumeRegex, ManualFlushing and DefaultProduceTopicAlways")
 	}
-	return cl, nil
+	return nil
 }

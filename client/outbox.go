@@ -1,16 +1,22 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
-const resendAfter = 250 * time.Millisecond
+const (
+	resendAfter = 250 * time.Millisecond
+	// resendOversizeAfter is for a message that no topic has taken, which only an operator can mend.
+	resendOversizeAfter = 10 * time.Second
+)
 
 // mail is what Tarry has been told about a message, and has yet to be. A message has at most one record on
 // its way, so a failed lease is never sent again after the ack that ended it.
@@ -22,6 +28,10 @@ type mail struct {
 	leaseDue bool
 	leased   bool
 	renewAt  time.Duration
+
+	needsLease bool // it may not go on without one
+	oversize   bool // the inbox does not take it, so it cannot be leased
+	resendAt   time.Duration
 }
 
 func (c *Consumer) post(m *Message) *mail {
@@ -41,6 +51,9 @@ func (c *Consumer) requestLease(m *Message, length time.Duration) {
 	if length <= 0 {
 		length = time.Duration(c.cfg.Queue.AckTimeout)
 	}
+	if m.oversize() {
+		return
+	}
 	box := c.post(m)
 	box.length, box.leaseDue = length, true
 }
@@ -57,43 +70,66 @@ type letter struct {
 // keepSending writes in batches: what is posted during one round trip goes in the next.
 func (c *Consumer) keepSending(ctx context.Context) {
 	for ctx.Err() == nil {
-		letters := c.collect()
+		letters, held := c.collect()
 		if len(letters) == 0 {
+			var again <-chan time.Time
+			if held {
+				again = time.After(resendAfter)
+			}
 			select {
 			case <-c.sendNow:
+			case <-again:
 			case <-ctx.Done():
 			}
 			continue
 		}
 		sentAt := time.Since(c.startedAt)
-		byRecord := make(map[*kgo.Record]*letter, len(letters))
-		records := make([]*kgo.Record, len(letters))
-		for i := range letters {
-			records[i] = c.write(&letters[i])
-			byRecord[records[i]] = &letters[i]
-		}
-		results := c.kafka.ProduceSync(ctx, records...)
-		for _, result := range results {
-			byRecord[result.Record].err = result.Err
-		}
+		err := c.send(ctx, letters)
 		c.delivered(letters, sentAt)
-		if err := results.FirstErr(); err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			c.warn("cannot write to Tarry; still trying, and not committing past those messages", "inbox", c.inbox, "error", err)
 			sleep.For(ctx, resendAfter)
 		}
 	}
 }
 
-func (c *Consumer) collect() (letters []letter) {
+// send sets each letter's error, and returns one of those that may pass.
+func (c *Consumer) send(ctx context.Context, letters []letter) (err error) {
+	records := make([]*kgo.Record, len(letters))
+	for i := range letters {
+		records[i] = c.write(&letters[i])
+	}
+	failed := c.kafka.Write(ctx, records...)
+	for i := range letters {
+		l := &letters[i]
+		switch l.err = failed[records[i]]; {
+		case !l.oversize():
+			err = cmp.Or(err, l.err)
+		case l.op.name != header.OpLease && c.deadLetter(ctx, l.m, l.op):
+			l.err = nil
+		}
+	}
+	return err
+}
+
+// oversize reports that the inbox has refused the letter for the size of its message.
+func (l *letter) oversize() bool { return l.whole && batch.TooLarge(l.err) }
+
+// collect empties the outbox, but for the messages that are held until their resendAt.
+func (c *Consumer) collect() (letters []letter, held bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, m := range c.outbox {
+	outbox := c.outbox
+	c.outbox = nil
+	for _, m := range outbox {
 		box := m.mail
 		switch {
 		case m.from.gone && !m.leasing():
 			// The partition's next owner reads it again; a nack from here would make two of it.
 			m.state, box.posted = finished, false
 			c.unsent--
+		case box.resendAt > c.now:
+			c.outbox = append(c.outbox, m)
 		case box.outcome == ack, box.outcome != nil && (box.leased || !m.leasing()):
 			letters = append(letters, letter{m: m, op: box.outcome, whole: !m.leasing(), receipt: m.leasing()})
 		default:
@@ -101,11 +137,10 @@ func (c *Consumer) collect() (letters []letter) {
 			letters = append(letters, letter{m: m, op: lease(box.length), whole: !box.leased, receipt: true})
 		}
 	}
-	if len(letters) < len(c.outbox) {
+	if len(letters)+len(c.outbox) < len(outbox) {
 		c.announce()
 	}
-	c.outbox = nil
-	return letters
+	return letters, len(c.outbox) > 0
 }
 
 func (c *Consumer) write(l *letter) *kgo.Record {
@@ -137,6 +172,10 @@ func (c *Consumer) delivered(letters []letter, sentAt time.Duration) {
 			m.state = finished // its lease brings it back, for the price of an attempt
 		case l.op == giveBack:
 			box.outcome = ack
+		case l.oversize() && l.op.name == header.OpLease:
+			c.forgoLease(m)
+		case l.oversize():
+			box.oversize, box.resendAt = true, c.now+resendOversizeAfter
 		case l.err != nil:
 			box.leaseDue = box.leaseDue || l.op.name == header.OpLease
 		case l.op.name == header.OpLease:

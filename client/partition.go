@@ -57,9 +57,14 @@ func (p *partition) trim() {
 	}
 }
 
-// stuck reports that the position cannot move until another message is handed out.
+// stuck reports that the position cannot move until another message is handed out, or until one that cannot be
+// leased is done with.
 func (p *partition) stuck() bool {
-	return p.window.len() > 0 && p.window.at(0).state == waiting && !p.window.at(0).leasing()
+	if p.window.len() == 0 {
+		return false
+	}
+	m := p.window.at(0)
+	return m.state == waiting && !m.leasing() || m.oversize() && (m.state == out || m.mail.resendAt > 0)
 }
 
 // outgrown reports that more than limit bytes were taken after m. Large messages get room for a few

@@ -10,6 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// receiptsBatchBytes is a batch that any inbox takes, whichever calls come to share it.
+const receiptsBatchBytes = 16 << 10
+
 // Receipts settles leased messages by queue and receipt alone, from any process. Each method returns once
 // Kafka has the operation. One on a lease that Tarry does not know does nothing.
 type Receipts struct {
@@ -20,7 +23,11 @@ type Receipts struct {
 // NewReceipts takes the deployment's name ("tarry" if empty) and the options that reach its cluster.
 func NewReceipts(deployment string, opts ...kgo.Opt) (*Receipts, error) {
 	inbox := Inbox(deployment)
-	kafka, err := connect(slices.Concat(opts, producing(inbox)))
+	uncompressed := []kgo.Opt{kgo.ProducerBatchCompression(kgo.NoCompression())}
+	kafka, err := kgo.NewClient(slices.Concat(uncompressed, opts, producing(inbox), []kgo.Opt{kgo.ProducerBatchMaxBytes(receiptsBatchBytes)})...)
+	if err == nil {
+		err = checkOptions(kafka)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("client: %w", err)
 	}

@@ -31,7 +31,7 @@ func (t Topic) Purge(ctx context.Context, o PurgeOptions) (Report, error) {
 		switch l, ok := r.letter(record); {
 		case ok && l.State != Dead:
 		case ok && t.selects(&o.Filter, &l):
-			if r.stage(&l, Purged); len(r.reasons) >= 10*maxBatchLetters {
+			if r.stage(&l, nil); len(r.staged) >= 10*maxBatchLetters {
 				return r.commit(ctx)
 			}
 		default:
@@ -69,7 +69,7 @@ func (r *run) trim(ctx context.Context, firstKept map[int32]int64) error {
 		}
 	}
 	if offsets > 0 && !r.dry {
-		deleted, err := kadm.NewClient(r.client).DeleteRecords(ctx, before)
+		deleted, err := kadm.NewClient(r.client.Client).DeleteRecords(ctx, before)
 		if err == nil {
 			err = deleted.Error()
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/sleep"
 )
@@ -64,7 +65,7 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 		pace.rate = 0
 	}
 	flush := func() error {
-		pace.wait(ctx, len(r.records))
+		pace.wait(ctx, len(r.staged))
 		return r.commit(ctx)
 	}
 	err = r.walk(ctx, func(record *kgo.Record) error {
@@ -74,9 +75,9 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 		}
 		r.stageReplay(l.detached(), &o)
 		switch {
-		case o.Limit > 0 && r.report.Done+len(r.records) >= o.Limit:
+		case o.Limit > 0 && r.report.Done+len(r.staged) >= o.Limit:
 			return errEnough
-		case len(r.records) >= pace.batch() || r.bytes >= maxBatchBytes:
+		case len(r.staged) >= pace.batch() || r.bytes >= maxBatchBytes:
 			return flush()
 		}
 		return nil
@@ -91,21 +92,17 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 }
 
 func (r *run) stageReplay(l Letter, o *ReplayOptions) {
-	const batchOverhead = 128
 	hs, err := r.revive(&l, o)
-	n := size(l.Key, l.Value, hs)
-	if err == nil && n+batchOverhead > r.inboxBytes {
-		err = fmt.Errorf("it has %d bytes, and topic %s takes %d; raise its max.message.bytes, up to 16 MiB", n, r.inboxTopic(), r.inboxBytes)
+	record := &kgo.Record{Topic: r.inboxTopic(), Key: l.Key, Value: l.Value, Headers: hs}
+	if err == nil && batch.SizeWithin(record, r.inboxBytes) > r.inboxBytes {
+		err = r.tooLarge(record)
 	}
 	if err != nil {
-		if r.report.Skipped++; len(r.report.Skips) < maxSkips {
-			r.report.Skips = append(r.report.Skips, Skip{l.Position, err.Error()})
-		}
+		r.skip(l.Position, err)
 		return
 	}
-	r.stage(&l, Replayed)
-	r.records = append(r.records, &kgo.Record{Topic: r.inboxTopic(), Key: l.Key, Value: l.Value, Headers: hs})
-	r.bytes += n
+	r.stage(&l, record)
+	r.bytes += batch.Size(record)
 }
 
 // A pacer spaces batches so that they keep to a rate. Time that was lost is not made up for by a burst.

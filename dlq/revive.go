@@ -62,6 +62,9 @@ func (d Defaults) allows(name, to string) bool {
 	if name == header.Exchange {
 		byDefault = d.Exchange
 	}
+	if d.Allow == nil {
+		return to == byDefault || d.Target+d.Exchange == ""
+	}
 	return to == byDefault || router.AllowList(d.Allow).Allows(to)
 }
 
@@ -103,6 +106,8 @@ func (l *Letter) keeps(h kgo.RecordHeader) bool {
 	switch {
 	case header.Is(h.Key, header.Priority):
 		return readable(h) // or it would die of it again
+	case header.Is(h.Key, header.Hops):
+		return false // or one that died in a loop would again, though the loop is mended
 	case header.Is(h.Key, header.Key):
 		return l.refused()
 	case header.IsAny(h.Key, header.Origin, header.OriginID, header.DeathCount), header.OfLink(h.Key):

@@ -36,6 +36,8 @@ func TestRevive(t *testing.T) {
 		{death: invalid, headers: "tarry-dealy=1h tarry-target=t", want: "skip: tarry-dealy"},
 		{death: invalid, headers: "tarry-delay=1s x-delay=5000 tarry-target=t", want: "skip: two headers"},
 		{death: invalid, headers: "tarry-delay=1s x-delay=5000 tarry-target=t", o: force, want: op + "tarry-at=1800000005000 tarry-target=t"},
+		{death: Death{Reason: Forbidden, Source: "unpaid", Target: "payments"}, headers: "tarry-target=payments", want: "skip: allow list"},
+		{death: Death{Reason: Loop, Target: "t"}, headers: "tarry-hops=32", want: op + "tarry-target=t"},
 		{death: Death{Reason: Unroutable}, want: "skip: nowhere"},
 		{death: invalid, headers: "tarry-target=a/b", want: "skip: nowhere"},
 		{death: invalid, headers: "tarry-op=cancel tarry-target=t", o: force, want: "skip: no message"},

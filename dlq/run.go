@@ -5,12 +5,15 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/batch"
 )
 
 // ErrSuperseded means that a later replay or purge of the same topic took over. Nothing was lost or
@@ -45,7 +48,6 @@ const (
 	abortTimeout       = 2 * time.Second
 	maxBatchLetters    = 1000
 	maxBatchBytes      = 4 << 20
-	maxInboxBytes      = 16 << 20
 	progressOffsets    = 10_000
 )
 
@@ -53,7 +55,7 @@ const (
 // would go on with marks that are out of date.
 type run struct {
 	*view
-	client   *kgo.Client
+	client   *batch.Client
 	dry      bool
 	progress func(Report)
 	// inboxBytes is the largest batch that the inbox takes.
@@ -63,9 +65,15 @@ type run struct {
 	reported int64 // Scanned, when progress was last called
 
 	// The batch that is being gathered.
-	reasons []Reason
-	records []*kgo.Record
-	bytes   int
+	staged []staged
+	bytes  int
+}
+
+// A staged letter is purged, or replayed if it has a record.
+type staged struct {
+	at     Position
+	reason Reason
+	record *kgo.Record
 }
 
 func (t Topic) inboxTopic() string { return t.deployment() + ".inbox" }
@@ -100,34 +108,28 @@ func (t Topic) begin(ctx context.Context, dry bool, progress func(Report)) (*run
 	return r, nil
 }
 
-// batchLimit assumes Tarry's own setting where it may not ask.
+// batchLimit leaves it to the broker to refuse a letter where it may not ask.
 func batchLimit(ctx context.Context, admin *kadm.Client, topic string) int {
 	described, _ := admin.DescribeTopicConfigs(ctx, topic)
 	for _, resource := range described {
 		for _, c := range resource.Configs {
 			if n, err := strconv.Atoi(c.MaybeValue()); c.Key == "max.message.bytes" && err == nil {
-				return min(max(n, 1024), maxInboxBytes)
+				return min(n, batch.MaxBytes)
 			}
 		}
 	}
-	return maxInboxBytes
+	return batch.MaxBytes
 }
 
 func (r *run) fence(ctx context.Context) (err error) {
 	hash := sha256.Sum256([]byte(r.name()))
 	id := fmt.Sprintf("%s.replay.%x", r.deployment(), hash[:8])
-	r.client, err = r.connect(
+	r.client, err = batch.NewMixedClient(append(slices.Clip(r.Kafka),
 		kgo.TransactionalID(id),
 		kgo.TransactionTimeout(transactionTimeout),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
-			if topic == r.inboxTopic() {
-				return int32(r.inboxBytes)
-			}
-			return 512 << 10
-		}),
 		kgo.StopProducerOnDataLossDetected(),
-	)
+	)...)
 	if err != nil {
 		return err
 	}
@@ -164,52 +166,89 @@ func (r *run) tell() {
 	}
 }
 
-func (r *run) stage(l *Letter, state State) {
-	r.marks.set(l.Position, state)
-	r.reasons = append(r.reasons, l.Reason)
+func (r *run) stage(l *Letter, record *kgo.Record) {
+	r.staged = append(r.staged, staged{l.Position, l.Reason, record})
+}
+
+func (r *run) skip(at Position, why error) {
+	if r.report.Skipped++; len(r.report.Skips) < maxSkips {
+		r.report.Skips = append(r.report.Skips, Skip{at, why.Error()})
+	}
+}
+
+func (r *run) tooLarge(record *kgo.Record) error {
+	return fmt.Errorf("it has %d bytes, more than topic %s takes even with gzip; raise its max.message.bytes", batch.Size(record), record.Topic)
 }
 
 // commit writes the batch and its marks in one transaction.
 func (r *run) commit(ctx context.Context) error {
-	if err := ctx.Err(); err != nil || len(r.reasons) == 0 {
+	if err := ctx.Err(); err != nil || len(r.staged) == 0 {
 		return err
 	}
-	records := append(r.records, r.marks.changes(r.marksTopic())...)
 	if !r.dry {
 		// A batch that has begun is finished, so that an interruption leaves no transaction open.
-		if err := r.transact(context.WithoutCancel(ctx), records); err != nil {
+		if err := r.transact(context.WithoutCancel(ctx)); err != nil {
 			return err
 		}
 	}
-	for _, reason := range r.reasons {
-		tally(r.report.Reasons, reason)
+	for _, s := range r.staged {
+		tally(r.report.Reasons, s.reason)
 	}
-	r.report.Done += len(r.reasons)
-	r.reasons, r.records, r.bytes = r.reasons[:0], nil, 0
+	r.report.Done += len(r.staged)
+	r.staged, r.bytes = nil, 0
 	r.tell()
 	return nil
 }
 
-func (r *run) transact(ctx context.Context, records []*kgo.Record) error {
+func (r *run) transact(ctx context.Context) error {
 	// Closing is the only way to fail records that are in flight to a broker that does not answer.
 	defer time.AfterFunc(transactionTimeout, r.client.Close).Stop()
 	if err := r.client.BeginTransaction(); err != nil {
 		return superseded(err)
 	}
 	// franz-go would commit a transaction in which some records failed.
-	for _, result := range r.client.ProduceSync(ctx, records...) {
-		if result.Err == nil {
-			continue
-		}
-		err := superseded(result.Err)
-		if !errors.Is(err, ErrSuperseded) {
-			ctx, cancel := context.WithTimeout(ctx, abortTimeout)
-			_ = r.client.EndTransaction(ctx, kgo.TryAbort) // failing that, it times out
-			cancel()
-		}
-		return fmt.Errorf("writing to topic %s: %w", result.Record.Topic, err)
+	err := r.write(ctx)
+	if err == nil && len(r.staged) > 0 {
+		return superseded(r.client.EndTransaction(ctx, kgo.TryCommit))
 	}
-	return superseded(r.client.EndTransaction(ctx, kgo.TryCommit))
+	if !errors.Is(err, ErrSuperseded) {
+		ctx, cancel := context.WithTimeout(ctx, abortTimeout)
+		defer cancel()
+		_ = r.client.EndTransaction(ctx, kgo.TryAbort) // failing that, it times out
+	}
+	return err
+}
+
+// write skips the letters that the inbox refuses for their size, which would otherwise end every run, and marks
+// the rest.
+func (r *run) write(ctx context.Context) error {
+	var records []*kgo.Record
+	for _, s := range r.staged {
+		if s.record != nil {
+			records = append(records, s.record)
+		}
+	}
+	failed := r.client.Write(ctx, records...)
+	written := r.staged[:0]
+	for _, s := range r.staged {
+		switch err := failed[s.record]; {
+		case batch.TooLarge(err):
+			r.skip(s.at, r.tooLarge(s.record))
+			continue
+		case err != nil:
+			return fmt.Errorf("writing to topic %s: %w", s.record.Topic, superseded(err))
+		case s.record == nil:
+			r.marks.set(s.at, Purged)
+		default:
+			r.marks.set(s.at, Replayed)
+		}
+		written = append(written, s)
+	}
+	r.staged = written
+	for record, err := range r.client.Write(ctx, r.marks.changes(r.marksTopic())...) {
+		return fmt.Errorf("writing to topic %s: %w", record.Topic, superseded(err))
+	}
+	return nil
 }
 
 func superseded(err error) error {

@@ -17,7 +17,8 @@ var ErrNotFound = errors.New("not found")
 // A Topic is a dead-letter topic. Each call connects to Kafka for as long as it lasts, so there is nothing
 // to close, and calls may run at once. The deployment must have started once, to create its topics.
 type Topic struct {
-	// Kafka says how to connect: brokers, TLS and SASL, but nothing about consuming or producing.
+	// Kafka says how to connect: brokers, TLS and SASL. Of consuming and producing it may give only a
+	// kgo.ProducerBatchCompression, without which replayed letters are not compressed.
 	Kafka []kgo.Opt
 	// Deployment is the deployment's name; "tarry" if empty.
 	Deployment string
@@ -36,7 +37,7 @@ type Topic struct {
 type Defaults struct {
 	Delay            time.Duration
 	Target, Exchange string
-	// Allow is the source's allow list; nil allows everything.
+	// Allow lists where else its records may go. Nil allows everything, but only if it has no Target or Exchange.
 	Allow []string
 }
 

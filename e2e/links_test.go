@@ -148,7 +148,7 @@ links:
 		}
 		return nil
 	})
-	tooLarge := strings.Repeat("x", 3000)
+	tooLarge := string(ledger.Noise(3000))
 	sendValues(t, near, pushed, nil, "before", tooLarge, "after")
 	sendValues(t, near, posted, nil, "there and back")
 	sendValues(t, far, source, nil, "pulled")

@@ -113,7 +113,7 @@ links: [{name: pull, from: {cluster: far, topic: in}, to: {exchange: events, rou
 func TestWhatTheFarSideCannotTakeIsADeadLetter(t *testing.T) {
 	near, far := deployNear(t, "links: [{name: push, from: {topic: in}, to: {cluster: far, topic: small}}]")
 	must(t, near.broker.CreateTopic("in", 1, nil))
-	tooLarge := strings.Repeat("x", 3000)
+	tooLarge := noise(3000)
 	near.sendAll("in", []string{"removed", "a", tooLarge, "b"})
 	in := near.start()
 	near.awaitLink(in, apitypes.LinkFailing, "small")
@@ -302,7 +302,7 @@ func TestALinkSendsNothingThatItCouldNotCommit(t *testing.T) {
 	near, far := deployNear(t, "links: [{name: push, from: {topic: in}, to: {cluster: far, topic: small}}]")
 	small := map[string]string{"max.message.bytes": "2000"}
 	must(t, errors.Join(near.broker.EnsureTopics("in"), near.broker.CreateTopic("tarry.dlq", 1, small), far.broker.CreateTopic("small", 1, small)))
-	near.sendAll("in", []string{"a", strings.Repeat("x", 3000)})
+	near.sendAll("in", []string{"a", noise(3000)})
 	near.awaitLink(near.start(), apitypes.LinkFailing, "a dead letter cannot be written")
 	far.expect("small")
 }

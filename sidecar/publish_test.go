@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -47,7 +48,7 @@ func TestPublishingChecksABatchAndKeepsItsBytes(t *testing.T) {
 	}
 	d.post(in, "/messages", `{"messages": []}`, 422)
 	d.post(in, "/messages", `{"target": "out", "messages": [{"target": "out"}]}`, 422, "either")
-	d.post(in, "/messages", `{"source": "later", "value": "`+strings.Repeat("x", 2<<20)+`"}`, 413)
+	d.post(in, "/messages", `{"source": "later", "value_base64": "`+base64.StdEncoding.EncodeToString([]byte(noise(2<<20)))+`"}`, 413)
 
 	var published apitypes.Published
 	must(t, json.Unmarshal(d.post(in, "/messages", `{"messages": [

@@ -76,7 +76,7 @@ func (e *engine) step(ctx context.Context, park bool) {
 	cause := errStepFailed
 	if err != nil {
 		e.metrics.failed.Inc()
-		if e.catalog.Failed(txn.failures(), time.Now()) {
+		if e.catalog.Failed(txn.failures, time.Now()) {
 			cause = nil // no reason to back off
 		}
 		e.trouble("a transaction", err)

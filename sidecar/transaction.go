@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -29,12 +28,12 @@ const (
 type producer struct {
 	instance   string
 	opts       []kgo.Opt
-	batchBytes func(topic string) int32
+	batchBytes func(topic string) int
 	// orphaned is told of a transactional id that is given up with a transaction perhaps still open.
 	orphaned func(id string)
 
-	client      *kgo.Client // nil while closed
-	serial      int         // ends the transactional id
+	client      *batch.Client // nil while closed
+	serial      int           // ends the transactional id
 	id          string
 	committedAt time.Time
 	failures    int // to open, in a row
@@ -46,13 +45,12 @@ func (p *producer) open(ctx context.Context) error {
 		return nil
 	}
 	id := p.instance + "." + strconv.Itoa(p.serial)
-	client, err := kgo.NewClient(append(p.opts,
+	client, err := batch.NewMixedClient(append(p.opts,
 		kgo.TransactionalID(id),
 		kgo.TransactionTimeout(transactionTimeout),
 		kgo.ConcurrentTransactionsBackoff(3*time.Millisecond),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchMaxBytesFn(p.batchBytes),
 		kgo.ProducerLinger(time.Second), // until a batch is full or the step is
 		kgo.MaxBufferedRecords(math.MaxInt32),
 		kgo.UnknownTopicRetries(2),
@@ -126,28 +124,16 @@ func (s *Sidecar) endOrphan(ctx context.Context, id string) {
 // A transaction is one step's records on their way.
 type transaction struct {
 	ctx     context.Context
-	client  *kgo.Client
+	client  *batch.Client
+	sender  *batch.Sender
 	records int
 	err     error
-
-	acked      atomic.Int64
-	unanswered sync.WaitGroup
-	onAnswer   func(*kgo.Record, error)
-	timedOut   bool
-
-	mu     sync.Mutex
-	failed map[topicPartition]topics.Failure
-}
-
-type topicPartition struct {
-	topic     string
-	partition int32
+	// failures has, after commit, one record for each partition that failed.
+	failures []topics.Failure
 }
 
 func (p *producer) begin(ctx context.Context) *transaction {
-	t := &transaction{ctx: ctx, client: p.client, failed: map[topicPartition]topics.Failure{}}
-	t.onAnswer = t.answered
-	return t
+	return &transaction{ctx: ctx, client: p.client, sender: p.client.NewSender(ctx, p.batchBytes)}
 }
 
 func (t *transaction) send(records []*kgo.Record) {
@@ -155,41 +141,29 @@ func (t *transaction) send(records []*kgo.Record) {
 		t.err = t.client.BeginTransaction()
 	}
 	t.records += len(records)
-	if t.err != nil {
-		return
-	}
-	t.unanswered.Add(len(records))
-	for _, record := range records {
-		t.client.Produce(context.Background(), record, t.onAnswer)
+	if t.err == nil {
+		t.sender.Send(records)
 	}
 }
 
-func (t *transaction) answered(record *kgo.Record, err error) {
-	defer t.unanswered.Done()
-	if err == nil {
-		t.acked.Add(1)
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if at := (topicPartition{record.Topic, record.Partition}); t.failed[at].Err == nil {
-		t.failed[at] = topics.Failure{Record: record, Err: err}
-	}
-}
+var errNoAnswer = errors.New("no broker answered in time")
 
 // commit returns nil only if every record is committed. An error does not mean that none is.
 func (t *transaction) commit(plans []planned) error {
 	if t.records == 0 || t.err != nil {
 		return t.err
 	}
-	flushErr := t.client.Flush(t.ctx)
-	if flushErr != nil {
-		t.timedOut = true
-		t.client.Close() // which fails the records that are still waiting
+	failures, flushErr := t.sender.Flush()
+	for _, f := range failures {
+		if flushErr != nil && errors.Is(f.Err, kgo.ErrClientClosed) {
+			if f.Err = errNoAnswer; t.sender.Acked() > 0 {
+				f.Err = topics.ErrStalled
+			}
+		}
+		t.failures = append(t.failures, topics.Failure(f))
 	}
-	t.unanswered.Wait()
 	// franz-go would commit a transaction in which some records failed.
-	for _, f := range t.failures() {
+	for _, f := range t.failures {
 		return fmt.Errorf("writing to partition %d of topic %s: %w", f.Record.Partition, f.Record.Topic, f.Err)
 	}
 	if flushErr != nil {
@@ -201,19 +175,4 @@ func (t *transaction) commit(plans []planned) error {
 		}
 	}
 	return t.client.EndTransaction(t.ctx, kgo.TryCommit)
-}
-
-var errNoAnswer = errors.New("no broker answered in time")
-
-// failures has one record for each partition that failed. Call it after commit.
-func (t *transaction) failures() (failures []topics.Failure) {
-	for _, f := range t.failed {
-		if t.timedOut && errors.Is(f.Err, kgo.ErrClientClosed) {
-			if f.Err = errNoAnswer; t.acked.Load() > 0 {
-				f.Err = topics.ErrStalled
-			}
-		}
-		failures = append(failures, f)
-	}
-	return failures
 }

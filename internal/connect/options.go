@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/config"
 )
 
@@ -24,8 +25,8 @@ func Options(k config.Kafka) ([]kgo.Opt, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Each new client writes to the list of codecs that it is given, so they share a compressor instead.
-	compressor, err := kgo.DefaultCompressor(codec)
+	// A client with no compressor writes to the list of codecs that it is given, which these share.
+	compressor, err := batch.NewCompressor(codec)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +34,7 @@ func Options(k config.Kafka) ([]kgo.Opt, error) {
 		kgo.SeedBrokers(k.Brokers...),
 		kgo.DialTimeout(dialTimeout),
 		kgo.WithCompressor(compressor),
-		kgo.ProducerBatchCompression(), // or "none", whose compressor is nil, would get the default
+		kgo.ProducerBatchCompression(codec), // for batch.NewClient, which has a compressor of its own
 	}
 	if k.TLS.On() {
 		cfg, err := tlsConfig(k.TLS)
@@ -54,9 +55,9 @@ func Options(k config.Kafka) ([]kgo.Opt, error) {
 
 func compression(name string) (kgo.CompressionCodec, error) {
 	switch name {
-	case "snappy", "":
+	case "snappy":
 		return kgo.SnappyCompression(), nil
-	case "none":
+	case "none", "":
 		return kgo.NoCompression(), nil
 	case "gzip":
 		return kgo.GzipCompression(), nil

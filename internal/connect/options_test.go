@@ -14,7 +14,7 @@ import (
 
 func TestBatchesAreCompressedAsConfigured(t *testing.T) {
 	for name, want := range map[string]kgo.CompressionCodecType{
-		"none": kgo.CodecNone, "gzip": kgo.CodecGzip, "snappy": kgo.CodecSnappy, "lz4": kgo.CodecLz4, "zstd": kgo.CodecZstd,
+		"": kgo.CodecNone, "none": kgo.CodecNone, "gzip": kgo.CodecGzip, "snappy": kgo.CodecSnappy, "lz4": kgo.CodecLz4, "zstd": kgo.CodecZstd,
 	} {
 		t.Run(name, func(t *testing.T) {
 			broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t"))

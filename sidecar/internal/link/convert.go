@@ -27,6 +27,8 @@ type converter struct {
 	// fromCluster is set if the records cross to another cluster, and via if they are federated.
 	fromCluster, via string
 	delayed          bool
+	// countsHops is set for a shovel. A federation has its own ways not to go round.
+	countsHops bool
 }
 
 // targets lists the topics that it writes to.
@@ -48,6 +50,10 @@ func (c *converter) convert(r *kgo.Record, now time.Time) (out *kgo.Record, why 
 	if c.delayed {
 		out.Timestamp = now
 	}
+	if c.countsHops {
+		hops := strconv.AppendInt(nil, int64(header.CountHops(r.Headers)+1), 10)
+		out.Headers = append(without(out.Headers, header.Hops), kgo.RecordHeader{Key: header.Hops, Value: hops})
+	}
 	switch {
 	case c.into != nil:
 		// It goes to the lane that it came from or, like a retry, to no other group of a shared topic.
@@ -67,7 +73,7 @@ func (c *converter) convert(r *kgo.Record, now time.Time) (out *kgo.Record, why 
 
 // headers are the record's own, and those that say where it has been.
 func (c *converter) headers(r *kgo.Record) []kgo.RecordHeader {
-	hs := append(make([]kgo.RecordHeader, 0, len(r.Headers)+2), r.Headers...)
+	hs := append(make([]kgo.RecordHeader, 0, len(r.Headers)+3), r.Headers...)
 	if origin, _ := header.Last(hs, header.Origin); len(origin) == 0 {
 		origin = append(append(make([]byte, 0, len(r.Topic)+24), r.Topic...), '/')
 		origin = append(strconv.AppendInt(origin, int64(r.Partition), 10), '/')
@@ -127,7 +133,8 @@ func without(hs []kgo.RecordHeader, names ...string) []kgo.RecordHeader {
 	return slices.DeleteFunc(hs, func(h kgo.RecordHeader) bool { return header.IsAny(h.Key, names...) })
 }
 
-// deadLetter names no target on another cluster, which a replay would take for a local one.
+// deadLetter names no target on another cluster, which a replay would take for a local one. It has no
+// tarry-hops, so that a shovel can collect it from the dead-letter topic.
 func (c *converter) deadLetter(r *kgo.Record, reason dlq.Reason, why string) *kgo.Record {
 	earlier, _ := dlq.Read(r.Headers)
 	death := dlq.Death{
@@ -139,5 +146,5 @@ func (c *converter) deadLetter(r *kgo.Record, reason dlq.Reason, why string) *kg
 	} else if c.target.Cluster == "" && reason != dlq.Gap {
 		death.Target, death.Queue, death.Exchange = c.target.Topic, c.target.Queue, c.target.Exchange
 	}
-	return &kgo.Record{Key: r.Key, Value: r.Value, Headers: death.Mark(c.headers(r))}
+	return &kgo.Record{Key: r.Key, Value: r.Value, Headers: death.Mark(without(c.headers(r), header.Hops))}
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/tarry/tarry/wheel"
 )
 
-// A link's topic is compacted, and has two keys: its position, and the instance that last took it.
+// A link's topic is compacted, and has these keys: its position, the instance that last took it, and with a delay
+// its source's ends.
 const (
 	positionFormat = 1
 	positionKey    = "position"
@@ -67,11 +68,12 @@ func (p position) record(topic string) *kgo.Record {
 }
 
 // claim commits a record, which fences the link's earlier owner and ends its transaction, and then reads up to there.
-func (t *transfer) claim(ctx context.Context) (p position, err error) {
+// It returns the last value of each key.
+func (t *transfer) claim(ctx context.Context) (map[string][]byte, error) {
 	topic := t.Config.LinkTopic(t.link.Name)
 	mark := &kgo.Record{Topic: topic, Key: []byte(ownerKey), Value: []byte(t.Instance)}
 	if err := t.writer.commit(ctx, []*kgo.Record{mark}); err != nil {
-		return p, err
+		return nil, err
 	}
 	client, err := kgo.NewClient(append(t.home.opts,
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
@@ -79,24 +81,22 @@ func (t *transfer) claim(ctx context.Context) (p position, err error) {
 		kgo.FetchMaxWait(fetchWait),
 	)...)
 	if err != nil {
-		return p, err
+		return nil, err
 	}
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, 3*stepTimeout)
 	defer cancel()
-	var latest []byte
+	latest := map[string][]byte{}
 	for {
 		fetches := client.PollFetches(ctx)
 		for record := range fetches.RecordsAll() {
 			if record.Offset >= mark.Offset {
-				return parsePosition(latest)
+				return latest, nil
 			}
-			if string(record.Key) == positionKey {
-				latest = record.Value
-			}
+			latest[string(record.Key)] = record.Value
 		}
 		if err := fetches.Err(); err != nil {
-			return p, t.home.blame(fmt.Errorf("reading topic %s: %w", topic, err))
+			return nil, t.home.blame(fmt.Errorf("reading topic %s: %w", topic, err))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package link
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -15,15 +16,20 @@ import (
 var orders = topics.Info{Name: "orders", ID: [16]byte{1}, InSync: make([]int, 2)}
 
 func TestFixturesStillOpen(t *testing.T) {
-	fixture.Each(t, func(_ *testing.T, set fixture.Set) {
+	fixture.Each(t, func(t *testing.T, set fixture.Set) {
 		p, _ := parsePosition(nil)
 		at, _ := p.of(orders)
 		at.Offsets[1] = 7
-		set.SaveRecords("link", []*kgo.Record{p.record("")})
+		set.SaveRecords("link", []*kgo.Record{p.record(""), seenTwice(t).record("")})
 	}, func(t *testing.T, set fixture.Set) {
 		p, err := parsePosition(set.Records("link")[0].Value)
 		if at, known := p.of(orders); err != nil || !known || !slices.Equal(at.Offsets, []int64{-1, 7}) {
 			t.Errorf("got %+v, %v, %v", at, known, err)
+		}
+		if records := set.Records("link"); len(records) > 1 {
+			if e, err := parseEnds(records[1].Value, source); err != nil || !reflect.DeepEqual(e, seenTwice(t)) {
+				t.Errorf("the ends are %+v, %v", e, err)
+			}
 		}
 		again := orders
 		again.ID[0]++

@@ -58,11 +58,11 @@ type reader struct {
 	partitions []*partition
 	shareBytes int
 	ration     *ration.Ration
-	// delayed takes a timestamp in the future for now, so that a wrong clock cannot hold up a partition for long.
-	delayed bool
+	// ends is set if there is a delay. Each timestamp is then replaced by the time from which that counts.
+	ends *ends
 }
 
-func newReader(opts []kgo.Opt, partitions int, delayed bool) (*reader, error) {
+func newReader(opts []kgo.Opt, partitions int, ends *ends) (*reader, error) {
 	share := min(max(bufferBytes/max(partitions, 1), 32<<10), 1<<20)
 	ration := ration.New(rationBytes)
 	client, err := kgo.NewClient(append(slices.Concat(opts, ration.Options()),
@@ -77,7 +77,7 @@ func newReader(opts []kgo.Opt, partitions int, delayed bool) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &reader{client: client, shareBytes: share, ration: ration, delayed: delayed}, nil
+	return &reader{client: client, shareBytes: share, ration: ration, ends: ends}, nil
 }
 
 func (r *reader) find(topic string, number int32) *partition {
@@ -132,7 +132,9 @@ func (r *reader) poll(ctx context.Context, wait time.Duration) (err error) {
 
 func (r *reader) receive(p *partition, records []*kgo.Record, now time.Time) {
 	for _, record := range records {
-		if record.Timestamp.UnixMilli() <= 0 || r.delayed && record.Timestamp.After(now) {
+		if r.ends != nil {
+			record.Timestamp = r.ends.sentAt(record, now)
+		} else if record.Timestamp.UnixMilli() <= 0 {
 			record.Timestamp = now
 		}
 		p.bytes += sizeOf(record)

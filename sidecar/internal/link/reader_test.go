@@ -29,7 +29,7 @@ func TestAReaderHoldsLittleOfABacklogThatCompressesWell(t *testing.T) {
 	listed, err := kadm.NewClient(producer).ListTopics(ctx, "in")
 	must(t, err)
 
-	r, err := newReader([]kgo.Opt{seeds, kgo.MetadataMinAge(100 * time.Millisecond)}, partitions, false)
+	r, err := newReader([]kgo.Opt{seeds, kgo.MetadataMinAge(100 * time.Millisecond)}, partitions, nil)
 	must(t, err)
 	defer r.client.Close()
 	for number := range int32(partitions) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
@@ -22,8 +23,8 @@ const (
 	maxStepBytes = 16 << 20
 )
 
-// A batch is what one step commits.
-type batch struct {
+// A plan is what one step commits.
+type plan struct {
 	output, dead []*kgo.Record
 	reasons      []dlq.Reason
 	bytes        int
@@ -108,13 +109,13 @@ func (t *transfer) step(ctx context.Context) (wait time.Duration, err error) {
 		}
 		wait = min(wait, next)
 	}
-	if !t.pending.moved {
+	if !t.pending.moved && !t.ends.unsaved(now) {
 		if m := t.membership; m != nil && m.behind {
 			err = m.commit(ctx, false)
 		}
 		return wait, err
 	}
-	if err := t.commitBatch(ctx); err != nil {
+	if err := t.commitPlan(ctx); err != nil {
 		t.shrink = min(t.shrink+1, 8)
 		return 0, err
 	}
@@ -124,7 +125,7 @@ func (t *transfer) step(ctx context.Context) (wait time.Duration, err error) {
 	return wait - time.Since(now), nil
 }
 
-// take moves a partition's records to the batch, in order, up to the first that has to wait. It returns for how long.
+// take moves a partition's records to the plan, in order, up to the first that has to wait. It returns for how long.
 func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, error) {
 	b := &t.pending
 	for ; len(p.waiting) > 0; b.bytes, b.moved = b.bytes+p.pop(), true {
@@ -146,6 +147,10 @@ func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, e
 			if wait := r.Timestamp.Add(t.link.Delay + time.Millisecond).Sub(now); wait > 0 {
 				return wait, nil
 			}
+		}
+		if t.countsHops && header.CountHops(r.Headers) >= header.MaxHops {
+			t.bury(r, dlq.Loop, fmt.Sprintf("it has been passed on %d times, so shovels or sources must lead round in a loop", header.MaxHops))
+			continue
 		}
 		out, why := t.convert(r, now)
 		if out == nil {
@@ -171,8 +176,8 @@ func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, e
 	return fetchWait, nil
 }
 
-// commitBatch writes to another cluster before the transaction begins, so that nothing local waits for that cluster.
-func (t *transfer) commitBatch(ctx context.Context) error {
+// commitPlan writes to another cluster before the transaction begins, so that nothing local waits for that cluster.
+func (t *transfer) commitPlan(ctx context.Context) error {
 	b := t.pending
 	for _, letter := range b.dead {
 		if verdict, why := t.home.catalog.Place(letter, config.PartitionerMurmur2); verdict != shard.Go {
@@ -186,10 +191,15 @@ func (t *transfer) commitBatch(ctx context.Context) error {
 		}
 		local = nil
 	}
-	if err := t.writer.commit(ctx, slices.Concat(local, b.dead, []*kgo.Record{t.position.record(t.Config.LinkTopic(t.link.Name))})); err != nil {
+	topic, now := t.Config.LinkTopic(t.link.Name), time.Now()
+	local = slices.Concat(local, b.dead, []*kgo.Record{t.position.record(topic)})
+	if t.ends.unsaved(now) {
+		local, t.ends.savedAt = append(local, t.ends.record(topic)), now
+	}
+	if err := t.writer.commit(ctx, local); err != nil {
 		return err
 	}
-	t.pending, t.committedAt, t.progressed = batch{}, time.Now(), t.progressed || len(b.output)+len(b.dead) > 0
+	t.pending, t.committedAt, t.progressed = plan{}, time.Now(), t.progressed || len(b.output)+len(b.dead) > 0
 	t.state.count(len(b.output))
 	for _, reason := range b.reasons {
 		t.DeadLetters.WithLabelValues(string(reason)).Inc()

@@ -27,6 +27,7 @@ type transfer struct {
 	names    []string // of the source's topics, the highest lane first
 	source   map[string]topics.Info
 	position position
+	ends     *ends // with a delay
 
 	writer, farWriter *writer // the second only for a target on another cluster
 	reader            *reader
@@ -35,8 +36,8 @@ type transfer struct {
 
 	// working is held except between steps, when a queue's partitions may be given up.
 	working sync.Mutex
-	pending batch // what has been taken and not yet committed
-	ends    kadm.ListedOffsets
+	pending plan // what has been taken and not yet committed
+	stable  kadm.ListedOffsets
 
 	lookedAt, committedAt time.Time
 	// Neither of these ends the transfer: why the target cannot take anything, and why it does not take some record.
@@ -105,7 +106,7 @@ func (t *transfer) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if t.position, err = t.claim(ctx); err != nil {
+	if err := t.resume(ctx); err != nil {
 		return err
 	}
 	t.committedAt = time.Now()
@@ -116,7 +117,7 @@ func (t *transfer) open(ctx context.Context) (err error) {
 			all[name], count = append(all[name], number), count+1
 		}
 	}
-	if t.reader, err = newReader(t.from.opts, count, t.delayed); err != nil || t.membership != nil {
+	if t.reader, err = newReader(t.from.opts, count, t.ends); err != nil || t.membership != nil {
 		return err
 	}
 	if err := t.read(ctx, all, nil); err != nil || !t.pending.moved {
@@ -124,7 +125,32 @@ func (t *transfer) open(ctx context.Context) (err error) {
 	}
 	// Where it starts is settled now. Were the target down, the next transfer would find a later "latest".
 	t.home.catalog.BeginStep(time.Now())
-	return t.commitBatch(ctx)
+	return t.commitPlan(ctx)
+}
+
+// resume takes the link over, with what its earlier owner stored.
+func (t *transfer) resume(ctx context.Context) error {
+	stored, err := t.claim(ctx)
+	if err != nil {
+		return err
+	}
+	if t.position, err = parsePosition(stored[positionKey]); err != nil {
+		return err
+	}
+	if err := t.checkHistory(ctx); err != nil || !t.delayed {
+		return err
+	}
+	if t.ends, err = parseEnds(stored[endsKey], t.source); err == nil {
+		t.listEnds(ctx)
+	}
+	return err
+}
+
+// listEnds may fail: the less is known of the ends, the longer records wait.
+func (t *transfer) listEnds(ctx context.Context) {
+	if listed, err := kadm.NewClient(t.from.admin).ListEndOffsets(ctx, t.names...); err == nil {
+		t.ends.add(listed, time.Now(), t.link.Delay)
+	}
 }
 
 // resolve works out the source's topics and the target's.
@@ -145,6 +171,7 @@ func (t *transfer) resolve(ctx context.Context) (err error) {
 		}
 		t.names, t.target.Exchange, t.via = []string{t.subscription.topic}, l.Federate, t.subscription.upstream
 	}
+	t.countsHops = l.Federate == ""
 	if t.from != t.to {
 		if t.fromCluster, err = t.from.id(ctx); err != nil {
 			return err
@@ -181,11 +208,14 @@ func (t *transfer) look(ctx context.Context) error {
 	}
 	if t.membership != nil {
 		err = t.membership.measure(ctx)
-	} else if t.ends, err = kadm.NewClient(t.from.admin).ListCommittedOffsets(ctx, t.names...); err == nil {
+	} else if t.stable, err = kadm.NewClient(t.from.admin).ListCommittedOffsets(ctx, t.names...); err == nil {
 		t.showLag()
 	}
 	if err != nil {
 		return t.from.blame(err)
+	}
+	if t.delayed {
+		t.listEnds(ctx)
 	}
 
 	if _, err = t.to.describe(ctx, kadm.OpWrite, t.targets()...); err == nil {
@@ -200,7 +230,7 @@ func (t *transfer) look(ctx context.Context) error {
 func (t *transfer) showLag() {
 	var lag int64
 	for _, p := range t.reader.partitions {
-		if end, ok := t.ends.Lookup(p.topic, p.number); ok {
+		if end, ok := t.stable.Lookup(p.topic, p.number); ok {
 			lag += max(end.Offset-*p.next, 0)
 		}
 	}

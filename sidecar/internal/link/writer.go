@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
 
@@ -18,7 +18,7 @@ const transactionTimeout = 15 * time.Second
 // A writer is a producer on one cluster. After an error it must be closed.
 type writer struct {
 	*cluster
-	client *kgo.Client
+	client *batch.Client
 	// id is the transactional id, if there is one.
 	id string
 	// learnt says that the catalog now knows how to go round the last error.
@@ -29,7 +29,6 @@ func newWriter(c *cluster, transactionalID string) (*writer, error) {
 	opts := append(c.opts,
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchMaxBytesFn(c.catalog.BatchBytes),
 		kgo.ProducerLinger(time.Second), // until a batch is full or the step is
 		kgo.MaxBufferedRecords(math.MaxInt32),
 		kgo.UnknownTopicRetries(2),
@@ -38,7 +37,7 @@ func newWriter(c *cluster, transactionalID string) (*writer, error) {
 	if transactionalID != "" {
 		opts = append(opts, kgo.TransactionalID(transactionalID), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(3*time.Millisecond))
 	}
-	client, err := kgo.NewClient(opts...)
+	client, err := batch.NewMixedClient(opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -47,35 +46,15 @@ func newWriter(c *cluster, transactionalID string) (*writer, error) {
 
 // write returns nil only if Kafka has acknowledged every record.
 func (w *writer) write(ctx context.Context, records []*kgo.Record) error {
-	var (
-		unanswered sync.WaitGroup
-		mu         sync.Mutex
-		failed     = map[string]topics.Failure{}
-	)
-	answered := func(record *kgo.Record, err error) {
-		if err != nil {
-			mu.Lock()
-			if failed[record.Topic].Err == nil {
-				failed[record.Topic] = topics.Failure{Record: record, Err: err}
-			}
-			mu.Unlock()
-		}
-		unanswered.Done()
-	}
-	unanswered.Add(len(records))
-	for _, record := range records {
-		w.client.Produce(context.Background(), record, answered)
-	}
-	err := w.client.Flush(ctx)
+	sender := w.client.NewSender(ctx, w.catalog.BatchBytes)
+	sender.Send(records)
+	failures, err := sender.Flush()
 	if err != nil {
-		w.client.Close() // which fails the records that are still waiting
-		unanswered.Wait()
 		return w.blame(fmt.Errorf("writing to topic %s: %w", records[0].Topic, err))
 	}
-	unanswered.Wait()
-	for topic, f := range failed {
-		w.learnt = w.catalog.Failed([]topics.Failure{f}, time.Now()) || w.learnt
-		err = fmt.Errorf("writing to topic %s: %w", topic, f.Err)
+	for _, f := range failures {
+		w.learnt = w.catalog.Failed([]topics.Failure{topics.Failure(f)}, time.Now()) || w.learnt
+		err = fmt.Errorf("writing to topic %s: %w", f.Record.Topic, f.Err)
 	}
 	return w.blame(err)
 }

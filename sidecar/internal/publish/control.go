@@ -48,7 +48,7 @@ func (p *Publisher) Control(ctx context.Context, op string, request apitypes.Res
 	// Not under ctx: the client fails a whole batch by its first record's, and others' records share the batch.
 	producing, done := context.WithTimeout(context.WithoutCancel(ctx), produceTimeout)
 	produced := make(chan error, 1)
-	p.kafka.Produce(producing, r, func(_ *kgo.Record, err error) { produced <- err; done() })
+	go func() { produced <- p.producer.write(producing, r)[r]; done() }()
 
 	result, why := "", "no answer came in time"
 	select {

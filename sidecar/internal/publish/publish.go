@@ -5,58 +5,37 @@ package publish
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
 )
 
-const (
-	produceTimeout = 15 * time.Second
-	// Beyond maxBufferedBytes, requests wait for room.
-	maxBufferedBytes = 64 << 20
-
-	maxInboxBatchBytes  = 16 << 20
-	maxSourceBatchBytes = 1_000_012 // what a broker takes by default
-)
+const produceTimeout = 15 * time.Second
 
 // A Publisher is safe for concurrent use.
 type Publisher struct {
 	cfg       *config.Config
-	kafka     *kgo.Client
+	producer  *producer
 	published prometheus.Counter
 	replies   *replies
 }
 
 // New returns a Publisher, which must be closed. It calls provisionReplies before it first reads that topic.
 func New(cfg *config.Config, opts []kgo.Opt, published prometheus.Counter, provisionReplies func(context.Context) error) (*Publisher, error) {
-	kafka, err := kgo.NewClient(slices.Concat(opts, []kgo.Opt{
-		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.ProducerLinger(0),
-		kgo.RecordPartitioner(byKeyOrName{}),
-		kgo.MaxBufferedBytes(maxBufferedBytes),
-		kgo.AllowIdempotentProduceCancellation(), // or a request would last as long as an outage
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
-			if topic == cfg.InboxTopic() {
-				return maxInboxBatchBytes
-			}
-			return maxSourceBatchBytes
-		}),
-	})...)
+	producer, err := newProducer(opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Publisher{cfg: cfg, kafka: kafka, published: published, replies: &replies{
+	return &Publisher{cfg: cfg, producer: producer, published: published, replies: &replies{
 		topic: cfg.RepliesTopic(), opts: opts, provision: provisionReplies,
 		starting: make(chan struct{}, 1), waiters: map[string][]*waiter{},
 	}}, nil
@@ -64,7 +43,7 @@ func New(cfg *config.Config, opts []kgo.Opt, published prometheus.Counter, provi
 
 // Close fails the requests that are still waiting.
 func (p *Publisher) Close() {
-	p.kafka.Close()
+	p.producer.close()
 	p.replies.close()
 }
 
@@ -86,10 +65,7 @@ func (p *Publisher) Publish(ctx context.Context, request apitypes.PublishRequest
 	// The client fails a whole batch by its first record's context, and others' records share the batch.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), produceTimeout)
 	defer cancel()
-	failures := map[*kgo.Record]error{}
-	for _, produced := range p.kafka.ProduceSync(ctx, records...) {
-		failures[produced.Record] = produced.Err
-	}
+	failures := p.producer.write(ctx, records...)
 	var failed []int
 	for i, r := range records {
 		if failures[r] != nil {
@@ -104,7 +80,7 @@ func (p *Publisher) Publish(ctx context.Context, request apitypes.PublishRequest
 	}
 
 	first, status := records[failed[0]], http.StatusServiceUnavailable
-	if errors.Is(failures[first], kerr.MessageTooLarge) {
+	if batch.TooLarge(failures[first]) {
 		status = http.StatusRequestEntityTooLarge
 	}
 	detail := fmt.Sprintf("writing %s to %s: %v", name(failed[0]), first.Topic, failures[first])

@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/batch"
 )
 
 const logAppendTime = 1
@@ -36,6 +38,7 @@ type Registry struct {
 // Open starts to follow the topic, which must exist.
 func Open(topic string, opts []kgo.Opt) (*Registry, error) {
 	client, err := kgo.NewClient(append(opts,
+		batch.Compressed(),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),

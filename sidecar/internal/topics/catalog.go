@@ -10,24 +10,23 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
 const (
-	// A step ends early once it has waited this long for lookups, so that a flood of new or misspelt
-	// targets keeps no other shard waiting.
+	// A step ends early once it has spent this long on lookups and gzip, so that a flood of new or misspelt
+	// targets, or of oversize records, keeps no other shard waiting.
 	lookupPerStep = 25 * time.Millisecond
 	lookupTimeout = 4 * time.Second
 	// recheckAfter is how long it is believed that a topic cannot be used.
 	recheckAfter = 400 * time.Millisecond
 	forgetAfter  = 10 * time.Minute
 	maxTopics    = 10_000
-
-	// maxBatchBytes keeps a request below the brokers' default limit of 100 MiB.
-	maxBatchBytes = 96 << 20
 )
 
 // A Catalog remembers the topics that Tarry writes to. It implements shard.Targets.
@@ -44,7 +43,7 @@ type Catalog struct {
 
 	now    time.Time
 	step   int
-	spent  time.Duration // on lookups in this step
+	spent  time.Duration // on lookups and gzip in this step
 	failed bool          // a lookup in this step did, so the next would too
 }
 
@@ -108,21 +107,21 @@ func (c *Catalog) BeginStep(now time.Time) (changed bool) {
 }
 
 func (c *Catalog) update(t *target, info Info) {
-	if t.InSync != nil && t.Err == nil && (t.ID != info.ID || t.MaxBytes != info.MaxBytes || len(t.InSync) != len(info.InSync)) {
+	if t.InSync != nil && t.Err == nil && (t.ID != info.ID || len(t.InSync) != len(info.InSync)) {
 		c.changed = true
 	}
-	if t.tooLarge > 0 && c.now.Sub(t.rest.until) > forgetAfter {
-		t.tooLarge = 0 // the limit may have been raised
+	if c.now.Sub(t.rest.until) > forgetAfter {
+		t.tooLarge, t.tooLargeGzipped = 0, 0 // the limit may have been raised
 	}
 	t.Info, t.checkedAt = info, c.now
 }
 
 // BatchBytes is the largest batch that a topic takes.
-func (c *Catalog) BatchBytes(name string) int32 {
+func (c *Catalog) BatchBytes(name string) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if t := c.targets[name]; t != nil {
-		return int32(min(max(t.MaxBytes, 512), maxBatchBytes))
+		return t.limit()
 	}
 	return defaultMaxBytes
 }
@@ -203,18 +202,22 @@ func (c *Catalog) Place(record *kgo.Record, partitioner string) (shard.Verdict, 
 }
 
 func (c *Catalog) judge(t *target, record *kgo.Record) (shard.Verdict, string) {
-	switch size := batchBytes(record); {
+	switch {
 	case t.Absent():
 		return shard.Missing, fmt.Sprintf("topic %q does not exist", t.Name)
 	case !t.Allows(kadm.OpWrite) || c.now.Before(t.deniedUntil):
 		return shard.Missing, fmt.Sprintf("Kafka's ACLs do not let Tarry write to topic %q", t.Name)
 	case !t.usable():
 		return shard.Later, fmt.Sprintf("topic %q is not ready: %v", t.Name, t.Err)
-	case size > min(t.MaxBytes, maxBatchBytes):
-		return shard.Never, fmt.Sprintf("the message takes %d bytes, and topic %q takes at most %d (max.message.bytes)",
-			size, t.Name, min(t.MaxBytes, maxBatchBytes))
 	case record.Key == nil && strings.Contains(t.CleanupPolicy, "compact"):
 		return shard.Never, fmt.Sprintf("the message has no key, and topic %q is compacted", t.Name)
+	}
+	if batch.Size(record) > t.limit() {
+		began := time.Now()
+		why := t.checkGzipped(record)
+		if c.spent += time.Since(began); why != "" {
+			return shard.Never, why
+		}
 	}
 	if err := t.rejection(record); err != nil {
 		return shard.Never, fmt.Sprintf("topic %q refused the message: %v", t.Name, err)
@@ -225,13 +228,25 @@ func (c *Catalog) judge(t *target, record *kgo.Record) (shard.Verdict, string) {
 	return shard.Go, ""
 }
 
-// batchBytes is a little more than the size of an uncompressed batch that holds just this record.
-func batchBytes(record *kgo.Record) int {
-	size := 96 + len(record.Key) + len(record.Value)
-	for _, h := range record.Headers {
-		size += 8 + len(h.Key) + len(h.Value)
+// limit is the largest batch that the topic takes, as far as its settings and its refusals tell.
+func (t *target) limit() int {
+	if t.tooLarge > 0 {
+		return min(t.MaxBytes, t.tooLarge-1)
 	}
-	return size
+	return min(t.MaxBytes, batch.MaxBytes)
+}
+
+// checkGzipped says why a record that is over the limit cannot go gzipped either, or nothing if it can.
+func (t *target) checkGzipped(record *kgo.Record) (why string) {
+	switch size := batch.SizeWithin(record, t.limit()); {
+	case batch.Size(record) > batch.MaxBytes:
+		return fmt.Sprintf("the message takes %d bytes uncompressed, and Tarry writes at most %d", size, batch.MaxBytes)
+	case size > t.MaxBytes:
+		return fmt.Sprintf("the message takes %d bytes even with gzip, and topic %q takes at most %d (max.message.bytes)", size, t.Name, t.MaxBytes)
+	case size > t.limit(), t.tooLargeGzipped > 0 && size >= t.tooLargeGzipped:
+		return fmt.Sprintf("topic %q refused the message: %v", t.Name, kerr.MessageTooLarge)
+	}
+	return ""
 }
 
 func (c *Catalog) partition(t *target, record *kgo.Record, partitioner string) int32 {

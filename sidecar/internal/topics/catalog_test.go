@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
@@ -40,6 +42,35 @@ func catalogOf(cluster map[string]Info) *Catalog {
 	return c
 }
 
+func noise(size int) []byte {
+	b := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return b
+}
+
+func TestALimitThatNoSettingShowsIsLearnt(t *testing.T) {
+	c, now := catalogOf(map[string]Info{"t": healthy(1)}), time.Now()
+	place := func(value []byte, want shard.Verdict) *kgo.Record {
+		t.Helper()
+		now = now.Add(2 * time.Second)
+		c.BeginStep(now)
+		record := &kgo.Record{Topic: "t", Value: value}
+		if got, why := c.Place(record, "same"); got != want {
+			t.Fatalf("%d bytes: verdict %d (%s), want %d", len(value), got, why, want)
+		}
+		return record
+	}
+	c.Failed([]Failure{{place(make([]byte, 800), shard.Go), kerr.MessageTooLarge}}, now)
+	place(noise(900), shard.Never)
+	gzipped := place(make([]byte, 800), shard.Go)
+	if limit := c.BatchBytes("t"); limit >= batch.Size(gzipped) {
+		t.Fatalf("with a limit of %d, it would be sent uncompressed again", limit)
+	}
+	c.Failed([]Failure{{gzipped, kerr.MessageTooLarge}}, now)
+	place(make([]byte, 800), shard.Never)
+	place(noise(500), shard.Go)
+}
+
 func TestVerdicts(t *testing.T) {
 	compacted, denied, short := healthy(1), healthy(1), healthy(1)
 	compacted.CleanupPolicy, denied.operations, short.InSync[0] = "compact,delete", 0, 1
@@ -49,7 +80,8 @@ func TestVerdicts(t *testing.T) {
 		want   shard.Verdict
 	}{
 		{kgo.Record{Topic: "ok"}, shard.Go},
-		{kgo.Record{Topic: "ok", Value: make([]byte, 990)}, shard.Never},
+		{kgo.Record{Topic: "ok", Value: noise(990)}, shard.Never},
+		{kgo.Record{Topic: "ok", Value: make([]byte, 99_000)}, shard.Go},
 		{kgo.Record{Topic: "compacted"}, shard.Never},
 		{kgo.Record{Topic: "compacted", Key: []byte{}}, shard.Go},
 		{kgo.Record{Topic: "absent"}, shard.Missing},

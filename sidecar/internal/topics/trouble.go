@@ -7,6 +7,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/batch"
 )
 
 const (
@@ -33,8 +35,9 @@ type trouble struct {
 	culprits       map[uint64]error
 	// Each culprit costs an aborted transaction, so after one the topic is left alone for a growing time.
 	rest stall
-	// tooLarge is the size of a record that the broker found too large, though no known limit said so.
-	tooLarge int
+	// These are the sizes of single records that the broker found too large, though no known limit said so. They
+	// are kept apart because a topic with a compression.type of its own measures a record after recompressing it.
+	tooLarge, tooLargeGzipped int
 }
 
 type stall struct {
@@ -64,9 +67,6 @@ func (t *trouble) admit(step int) bool {
 }
 
 func (t *trouble) rejection(record *kgo.Record) error {
-	if t.tooLarge > 0 && batchBytes(record) >= t.tooLarge {
-		return kerr.MessageTooLarge
-	}
 	if len(t.culprits) == 0 {
 		return nil
 	}
@@ -125,14 +125,16 @@ func (c *Catalog) Failed(failures []Failure, now time.Time) (learnt bool) {
 			t.stalls[f.Record.Partition] = t.stalls[f.Record.Partition].again(now, minStall)
 		case errors.Is(f.Err, kerr.TopicAuthorizationFailed):
 			t.deniedUntil = now.Add(deniedFor)
+		case batch.TooLarge(f.Err) && t.sent == 1 && batch.Size(f.Record) <= t.limit():
+			t.tooLarge, t.rest = batch.Size(f.Record), t.rest.again(now, minRest) // it may yet fit gzipped
 		case rejectsRecord(f.Err) && t.sent == 1:
 			if len(t.culprits) == 0 || len(t.culprits) >= maxCulprits {
 				t.culprits = map[uint64]error{}
 			}
 			t.culprits[identify(f.Record)] = f.Err
 			t.rest = t.rest.again(now, minRest)
-			if errors.Is(f.Err, kerr.MessageTooLarge) {
-				t.tooLarge = batchBytes(f.Record)
+			if batch.TooLarge(f.Err) {
+				t.tooLargeGzipped = batch.SizeWithin(f.Record, t.limit())
 			}
 		case rejectsRecord(f.Err):
 			t.allowance = t.sent / 2
