@@ -39,7 +39,7 @@ func (s *Sidecar) startApplications(ctx context.Context) (a *applications, err e
 		Name: "tarry_deliveries_total", Help: "Messages pushed, pulled and settled over HTTP.",
 	}, []string{"mode", "queue", "result"})
 	s.metrics.registry.MustRegister(queueCounters{deliveries, s.topology})
-	down := with.NewGaugeVec(prometheus.GaugeOpts{Name: "tarry_push_urls_down", Help: "Push URLs that accept no connections."}, []string{"queue"})
+	down := with.NewGaugeVec(prometheus.GaugeOpts{Name: "tarry_push_urls_down", Help: "Push URLs that are paused: they accept no connections, or are unavailable."}, []string{"queue"})
 
 	a = &applications{sidecar: s, running: ctx}
 	if a.publisher, err = publish.New(s.cfg, s.opts, published, s.provisionReplies); err != nil {

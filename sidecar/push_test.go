@@ -40,8 +40,8 @@ func (d *deployment) application(address string) *application {
 		a.requests <- request{string(body), r.Header.Get("Tarry-Attempt"), status}
 		select {
 		case code := <-status:
-			if code == http.StatusTooManyRequests {
-				w.Header().Set("Retry-After", "0")
+			if code == http.StatusConflict {
+				w.Header().Set("Retry-After", "31536000")
 			}
 			http.Error(w, "as told", code)
 		case <-r.Context().Done():
@@ -75,7 +75,7 @@ func (a *application) next(body, attempt string) chan<- int {
 func TestPushGoesByTheAnswer(t *testing.T) {
 	d := deploy(t, "")
 	app := d.application("")
-	d.yaml = fmt.Sprintf("queues: [{name: jobs, partitions: 1, retry: {steps: [1h, 10ms]}, push: {url: %q, prefetch: 1}}]", app.URL)
+	d.yaml = fmt.Sprintf("queues: [{name: jobs, partitions: 1, retry: {steps: [10ms, 10ms]}, push: {url: %q, prefetch: 1}}]", app.URL)
 	d.start()
 	d.send("jobs", "fine")
 	app.next("fine", "1") <- http.StatusOK
@@ -83,11 +83,11 @@ func TestPushGoesByTheAnswer(t *testing.T) {
 	app.next("bad", "1") <- http.StatusUnprocessableEntity
 	d.expect("jobs.dlq", "bad")
 	d.send("jobs", "failing")
-	app.next("failing", "1") <- http.StatusTooManyRequests
+	app.next("failing", "1") <- http.StatusConflict
 	app.next("failing", "2") <- http.StatusInternalServerError
-	app.next("failing", "3") <- http.StatusBadGateway
+	app.next("failing", "3") <- http.StatusNotFound
 	dead := d.expect("jobs.dlq", "bad", "failing")
-	if a, b := headerText(dead[0], header.DeathReason), headerText(dead[1], header.Error); a != "rejected" || b != "HTTP 502: as told" {
+	if a, b := headerText(dead[0], header.DeathReason), headerText(dead[1], header.Error); a != "rejected" || b != "HTTP 404: as told" {
 		t.Errorf("got %q and %q", a, b)
 	}
 }

@@ -12,14 +12,11 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/client"
 	"github.com/tarry/tarry/router"
 )
 
@@ -36,23 +33,29 @@ const (
 	nacked   = "nacked"
 	rejected = "rejected"
 	unsent   = "unsent" // it never left
+	// unavailable is an answer that may be about the application and not the message.
+	unavailable = "unavailable"
 )
 
 // An endpoint is one of a queue's URLs.
 type endpoint struct {
-	url      *url.URL // may hold secrets; only its Host is shown
-	queue    string
-	timeout  time.Duration
-	maxDelay time.Duration
+	url     *url.URL // may hold secrets; only its Host is shown
+	queue   string
+	timeout time.Duration
 	// pooled keeps connections, and fresh does not.
 	pooled, fresh *http.Client
 
 	// Guarded by the pool's lock.
-	open int
-	down bool
+	open    int
+	down    bool // it accepts no connections
+	answers answers
+	// refusing says that it has been unavailable since the queue's group was last joined.
+	refusing bool
+	counted  bool // in the gauge
+	probe    *time.Timer
 }
 
-func newEndpoint(address string, q *router.Queue, maxDelay time.Duration) (*endpoint, error) {
+func newEndpoint(address string, q *router.Queue) (*endpoint, error) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil, errors.New("push.url is not a URL")
@@ -70,7 +73,7 @@ func newEndpoint(address string, q *router.Queue, maxDelay time.Duration) (*endp
 		}
 	}
 	return &endpoint{
-		url: u, queue: q.Name, timeout: time.Duration(q.Push.Timeout), maxDelay: maxDelay,
+		url: u, queue: q.Name, timeout: time.Duration(q.Push.Timeout),
 		pooled: newClient(true), fresh: newClient(false),
 	}, nil
 }
@@ -108,11 +111,14 @@ func (e *endpoint) deliver(ctx context.Context, r *kgo.Record) (result string, c
 	if start = bytes.TrimSpace(start); len(start) > 0 {
 		cause = fmt.Errorf("%w: %s", cause, start)
 	}
-	if resp.StatusCode == http.StatusUnprocessableEntity {
-		return rejected, cause
+	if wait, ok := retryAfter(resp.Header.Get("Retry-After"), time.Now()); ok {
+		cause = askedWait{cause, wait}
 	}
-	if delay, ok := retryAfter(resp.Header.Get("Retry-After"), time.Now(), e.maxDelay); ok {
-		cause = client.RetryAfter(cause, delay)
+	switch resp.StatusCode {
+	case http.StatusUnprocessableEntity:
+		return rejected, cause
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return unavailable, cause
 	}
 	return nacked, cause
 }
@@ -148,14 +154,4 @@ func (e *endpoint) reachable(ctx context.Context) bool {
 		_ = conn.Close()
 	}
 	return err == nil
-}
-
-// retryAfter keeps within most, since a longer delay would make the nack invalid.
-func retryAfter(text string, now time.Time, most time.Duration) (time.Duration, bool) {
-	text = strings.TrimSpace(text)
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, most), true
-	}
-	at, err := http.ParseTime(text)
-	return min(max(at.Sub(now), 0), most), err == nil
 }

@@ -2,9 +2,11 @@ package push
 
 import (
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,7 +21,7 @@ func serve(t *testing.T, handler http.HandlerFunc) (*endpoint, *httptest.Server)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	q := router.Queue{Name: "jobs", Push: &router.Push{}}.WithDefaults()
-	e, err := newEndpoint(server.URL+"/?token=secret", &q, time.Hour)
+	e, err := newEndpoint(server.URL+"/?token=secret", &q)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,11 +105,46 @@ func TestRedirectsAndTimeoutsNack(t *testing.T) {
 func TestRetryAfter(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for text, want := range map[string]time.Duration{
-		"0": 0, "120": 2 * time.Minute, "99999999999999999999": time.Hour, "": -1, "-5": -1, "soon": -1,
+		"0": 0, "120": 2 * time.Minute, "99999999999999999999": math.MaxUint32 * time.Second, "": -1, "-5": -1, "soon": -1,
 		"Tue, 01 Jan 2030 00:00:30 GMT": 30 * time.Second, "Mon, 01 Jan 2029 00:00:00 GMT": 0,
 	} {
-		if got, ok := retryAfter(text, now, time.Hour); ok != (want >= 0) || ok && got != want {
+		if got, ok := retryAfter(text, now); ok != (want >= 0) || ok && got != want {
 			t.Errorf("%q: got %s, %t", text, got, ok)
 		}
+	}
+}
+
+func TestRetryAfterStaysBetweenTheBackoffAndTheMost(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	growing := router.Retry{Max: router.Duration(10 * time.Second), Jitter: new(0.0)}
+	steps := router.Retry{Steps: []router.Duration{router.Duration(time.Second), router.Duration(time.Minute)}}
+	for _, c := range []struct {
+		retry       router.Retry
+		attempt     int
+		asked, want time.Duration
+	}{
+		{growing, 1, year, 10 * time.Second},
+		{growing, 1, 3 * time.Second, 3 * time.Second},
+		{growing, 3, time.Second, 4 * time.Second},
+		{steps, 1, year, time.Minute},
+		{steps, 2, time.Second, time.Minute},
+		{router.Retry{}, 1, year, 5 * time.Minute},
+		{router.Retry{Max: router.Duration(year)}, 1, year, time.Hour},
+	} {
+		p := pusher{Options: Options{MaxDelay: time.Hour}, queue: router.Queue{Name: "jobs", Retry: c.retry}.WithDefaults()}
+		if got := p.delay(c.asked, c.attempt); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestWhichStatusesMayBeAnOutage(t *testing.T) {
+	e, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		status, _ := strconv.Atoi(string(body))
+		w.WriteHeader(status)
+	})
+	for status, want := range map[string]string{"429": unavailable, "502": unavailable, "503": unavailable, "504": unavailable, "500": nacked, "404": nacked} {
+		requireResult(t, e, kgo.StringRecord(status), want, "HTTP "+status)
 	}
 }

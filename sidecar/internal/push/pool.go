@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,9 +25,10 @@ type pool struct {
 	downGauge prometheus.Gauge
 	probes    sync.WaitGroup
 
-	mu      sync.Mutex
-	turn    int
-	down    int
+	mu   sync.Mutex
+	turn int
+	// starved says that a request could start, and the queue has no message for it.
+	starved bool
 	changed chan struct{} // closed by announce
 }
 
@@ -58,7 +60,14 @@ func (p *pool) announce() {
 	}
 }
 
-func (p *pool) anyUp() bool { return p.down < len(p.endpoints) }
+// anyUp gives a paused endpoint the benefit of the doubt until it has refused a message again.
+func (p *pool) anyUp() bool {
+	return slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return !e.down && (!e.answers.paused() || !e.refusing) })
+}
+
+func (p *pool) anyUnpaused() bool {
+	return slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return !e.down && !e.answers.paused() })
+}
 
 func (p *pool) hasRoom() bool { return p.roomLocked() > 0 }
 
@@ -71,11 +80,22 @@ func (p *pool) room() int {
 
 func (p *pool) roomLocked() (room int) {
 	for _, e := range p.endpoints {
-		if !e.down {
-			room += p.prefetch - e.open
-		}
+		room += p.roomAt(e)
 	}
 	return room
+}
+
+// roomAt allows a paused endpoint one request now and then, since only a message can show that it is back.
+func (p *pool) roomAt(e *endpoint) int {
+	switch {
+	case e.down:
+		return 0
+	case !e.answers.paused():
+		return p.prefetch - e.open
+	case e.open == 0 && !time.Now().Before(e.answers.probeAt):
+		return 1
+	}
+	return 0
 }
 
 // awaitOutage returns once every endpoint has been down for that long, or ctx ends.
@@ -94,7 +114,7 @@ func (p *pool) acquire() (best *endpoint) {
 	p.turn = (p.turn + 1) % len(p.endpoints)
 	for i := range p.endpoints {
 		e := p.endpoints[(p.turn+i)%len(p.endpoints)]
-		if !e.down && e.open < p.prefetch && (best == nil || e.open < best.open) {
+		if p.roomAt(e) > 0 && (best == nil || p.roomAt(e) > p.roomAt(best)) {
 			best = e
 		}
 	}
@@ -136,20 +156,30 @@ func (p *pool) mark(e *endpoint, down bool) bool {
 	if e.down == down {
 		return false
 	}
-	step := -1
-	if e.down = down; down {
-		step = 1
-	}
-	p.down += step
-	p.downGauge.Add(float64(step))
+	e.down = down
+	p.count(e, down || e.answers.paused())
 	p.announce()
 	return true
+}
+
+func (p *pool) count(e *endpoint, paused bool) {
+	if paused && !e.counted {
+		p.downGauge.Inc()
+	} else if !paused && e.counted {
+		p.downGauge.Dec()
+	}
+	e.counted = paused
 }
 
 // close follows the end of the probes' context.
 func (p *pool) close() {
 	p.probes.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, e := range p.endpoints {
+		if p.count(e, false); e.probe != nil {
+			e.probe.Stop()
+		}
 		e.pooled.CloseIdleConnections()
 	}
 }

@@ -3,7 +3,9 @@ package push
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"math"
 	"reflect"
 	"sync"
 	"time"
@@ -87,7 +89,7 @@ func (p *pusher) run(ctx context.Context) error {
 	q := &p.queue
 	p.pool = &pool{prefetch: q.Push.Prefetch, log: p.Log.With("queue", q.Name), downGauge: p.Down.WithLabelValues(q.Name)}
 	for _, address := range q.Push.URLs {
-		e, err := newEndpoint(address, q, p.MaxDelay)
+		e, err := newEndpoint(address, q)
 		if err != nil {
 			return err
 		}
@@ -95,11 +97,12 @@ func (p *pusher) run(ctx context.Context) error {
 	}
 	defer p.pool.close()
 	defer p.stop()
-	for p.pool.await(ctx, p.pool.anyUp) {
+	for p.pool.await(ctx, p.pool.hasRoom) {
+		p.pool.rejoin()
 		consumer, err := client.NewConsumer(client.Config{
 			Deployment: p.Deployment, Queue: *q, Logger: p.Log,
-			Prefetch: q.Push.Prefetch * len(q.Push.URLs),
-			Timeout:  time.Duration(q.Push.Timeout) + time.Minute, // the request's own comes first
+			Prefetch: q.Push.Prefetch*len(q.Push.URLs) + maxSetAside,
+			Timeout:  math.MaxInt64, // a request has its own, and a message that is set aside must spend no attempt
 		}, p.Kafka...)
 		if err != nil {
 			return err
@@ -108,6 +111,7 @@ func (p *pusher) run(ctx context.Context) error {
 		if err := consumer.Close(); err != nil {
 			p.pool.log.Warn("left the queue's group uncleanly; some messages may be delivered again", "error", err)
 		}
+		p.pool.stayAway(ctx, p.LeaveAfter)
 	}
 	return nil
 }
@@ -120,7 +124,7 @@ func (p *pusher) consume(ctx context.Context, consumer *client.Consumer) {
 	watchers.Go(func() {
 		defer stopTaking()
 		if p.pool.awaitOutage(taking, p.LeaveAfter); taking.Err() == nil {
-			p.pool.log.Warn("no push URL accepts connections; leaving the queue to other instances until one does")
+			p.pool.log.Warn("every push URL is paused; leaving the queue to other instances for now")
 		}
 	})
 	watchers.Go(func() {
@@ -134,22 +138,16 @@ func (p *pusher) consume(ctx context.Context, consumer *client.Consumer) {
 
 	// A message is taken only when there is room for it, so that the choice of lane is as late as can be.
 	for p.pool.await(taking, p.pool.hasRoom) {
-		first, err := consumer.Receive(taking)
-		if err != nil {
-			break
-		}
-		start := func(m *client.Message) {
+		messages, err := p.take(taking, consumer)
+		for _, m := range messages {
 			if e := p.pool.acquire(); e != nil {
-				requests.Go(func() { p.send(ctx, sending, e, m) })
+				requests.Go(func() { p.send(ctx, taking, sending, e, m) })
 			} else {
 				m.Requeue()
 			}
 		}
-		start(first)
-		// Together, since retries each need a lease first, and so share the wait for Kafka.
-		more, _ := consumer.ReceiveReady(taking, p.pool.room()) // an error comes again from Receive
-		for _, m := range more {
-			start(m)
+		if err != nil {
+			break
 		}
 	}
 	stopTaking()
@@ -158,22 +156,68 @@ func (p *pusher) consume(ctx context.Context, consumer *client.Consumer) {
 	watchers.Wait()
 }
 
-func (p *pusher) send(ctx, sending context.Context, e *endpoint, m *client.Message) {
-	defer p.pool.release(e)
+// take returns as many messages as there is room for, or none after a while. They come together, since retries each
+// need a lease first, and so share the wait for Kafka.
+func (p *pusher) take(ctx context.Context, consumer *client.Consumer) ([]*client.Message, error) {
+	if messages, err := consumer.ReceiveReady(ctx, p.pool.room()); err != nil || len(messages) > 0 {
+		return messages, err
+	}
+	p.pool.setStarved(true)
+	defer p.pool.setStarved(false)
+	// The message that this calls back may turn out to have expired, and then another must be called.
+	brief, cancel := context.WithTimeout(ctx, lastProbe)
+	defer cancel()
+	first, err := consumer.Receive(brief)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	more, err := consumer.ReceiveReady(ctx, p.pool.room()-1)
+	return append([]*client.Message{first}, more...), err
+}
+
+// send returns once the message is settled or back in the queue.
+func (p *pusher) send(ctx, taking, sending context.Context, e *endpoint, m *client.Message) {
+	r := request{message: identify(m), sentAt: time.Now()}
 	result, cause := e.deliver(sending, m.Record)
-	switch {
-	case result == acked:
-		m.Ack()
-	case result == rejected:
-		m.Reject(cause)
-	case sending.Err() != nil: // we cut it short, which is no fault of the message
-		m.Requeue()
+	r.answeredAt = time.Now()
+	switch result {
+	case acked, rejected:
+		p.pool.passed(e, r)
+	case unsent:
+		if sending.Err() == nil {
+			p.pool.suspend(ctx, e, cause)
+		}
+	case unavailable:
+		r.wait = min(waitAsked(cause), p.longestWait())
+		if p.pool.refused(taking, e, r, cause) {
+			result = nacked
+		}
+		p.settle(taking, m, r, result, cause)
 		return
-	case result == unsent:
-		p.pool.suspend(ctx, e, cause)
+	}
+	defer p.pool.release(e)
+	if result != acked && result != rejected && sending.Err() != nil {
+		m.Requeue() // we cut it short, which is no fault of the message
+		return
+	}
+	p.settle(taking, m, r, result, cause)
+}
+
+func (p *pusher) settle(ctx context.Context, m *client.Message, r request, result string, cause error) {
+	p.Deliveries.WithLabelValues(p.queue.Name, result).Inc()
+	switch result {
+	case acked:
+		m.Ack()
+	case rejected:
+		m.Reject(cause)
+	case nacked:
+		m.Nack(p.withDelay(cause, m.Attempt()))
+	case unavailable:
+		p.pool.setAside(ctx, r)
 		m.Requeue()
 	default:
-		m.Nack(cause)
+		m.Requeue()
 	}
-	p.Deliveries.WithLabelValues(p.queue.Name, result).Inc()
 }
