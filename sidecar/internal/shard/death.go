@@ -33,7 +33,7 @@ func (m *message) deathBy(reason dlq.Reason, why string) dlq.Death {
 func (m *message) mark(death dlq.Death, nowMs int64) {
 	earlier, _ := dlq.Read(m.headers)
 	death.Count, death.Trail, death.Time = earlier.Count+1, earlier.Trail, time.UnixMilli(nowMs)
-	if death.Reason == dlq.Rejected || death.Reason == dlq.Attempts {
+	if byConsumer(death.Reason) {
 		death.Trail = nil // a round that passes a consumer is a retry, not a cycle
 	} else if death.Queue != "" {
 		death.Trail = append(death.Trail, death.Queue)
@@ -55,6 +55,10 @@ func (r *releaser) die(m message, q *router.Queue, reason dlq.Reason, why string
 	if q != nil && q.Hold {
 		diedMs = m.expiresMs // so that a chain of such queues does not drift
 	}
+	if !byConsumer(reason) {
+		why = withLastError(why, m.lastError())
+	}
+	m.why = ""
 	m.mark(m.deathBy(reason, why), r.step.NowMs)
 	switch {
 	case q == nil:

@@ -47,12 +47,12 @@ func (s *Shard) acknowledge(in *input, topology *router.Topology) error {
 	d := in.req.Delivery
 	q := topology.Queue(d.Queue)
 	if why := s.forbids(header.Queue, d.Queue); why != "" && d.Queue != s.source.Target {
-		s.refuse(in.record, dlq.Death{Reason: dlq.Forbidden, Error: why, Queue: d.Queue}, in.nowMs)
+		s.refuse(in.record, dlq.Death{Reason: dlq.Forbidden, Error: withLastError(why, consumersPart(d.Error)), Queue: d.Queue}, in.nowMs)
 		return nil
 	}
 	if q == nil || q.Hold {
 		why := fmt.Sprintf("there is no queue %q with consumers; declare it", d.Queue)
-		s.refuse(in.record, dlq.Death{Reason: dlq.Unroutable, Error: why, Queue: d.Queue}, in.nowMs)
+		s.refuse(in.record, dlq.Death{Reason: dlq.Unroutable, Error: withLastError(why, consumersPart(d.Error)), Queue: d.Queue}, in.nowMs)
 		return nil
 	}
 
@@ -102,7 +102,7 @@ func (s *Shard) acknowledge(in *input, topology *router.Topology) error {
 
 // settle puts m in the state that the operation asks for, and returns when that is next to be looked at.
 func (in *input) settle(m *message, q *router.Queue) int64 {
-	m.dueMs, m.why = in.sentMs, dlq.Clip(in.req.Delivery.Error)
+	m.dueMs, m.why = in.sentMs, cmp.Or(dlq.Clip(in.req.Delivery.Error), m.why)
 	switch in.req.Op {
 	case header.OpLease:
 		m.stage, m.dueMs = leased, in.sentMs+q.AckTimeout.Milliseconds()
@@ -123,15 +123,16 @@ func (in *input) settle(m *message, q *router.Queue) int64 {
 // fail deals with a message that was nacked, rejected, or leased and never heard of again.
 func (r *releaser) fail(m *message, q *router.Queue) {
 	stage, failedMs := m.stage, m.dueMs
-	why := cmp.Or(m.why, "the consumer gave no reason")
+	why := cmp.Or(m.lastError(), noReason)
 	if stage == leased {
-		why = "the consumer did not acknowledge it in time"
+		why = dlq.Clip(withLastError(timedOut, m.lastError()))
 	}
 	// The jitter comes from the message, so that a step that is planned again comes out the same.
 	random := float64(xxhash.Sum64String(fmt.Sprint(m.origin, m.offset, m.attempt))) / math.MaxUint64
 	wait, again := q.Retry.After(m.attempt, random)
 
 	m.stage, m.why, m.dueMs = inQueue, "", r.step.NowMs
+	m.headers = append(without(m.headers, header.Error), kgo.RecordHeader{Key: header.Error, Value: []byte(why)})
 	switch {
 	case stage == rejected:
 		r.die(*m, q, dlq.Rejected, why)
@@ -142,7 +143,6 @@ func (r *releaser) fail(m *message, q *router.Queue) {
 	default:
 		m.dueMs = cmp.Or(m.retryMs, failedMs+wait.Milliseconds())
 		m.attempt, m.again, m.retryMs = m.attempt+1, true, 0
-		m.headers = append(slices.Clip(m.headers), kgo.RecordHeader{Key: header.Error, Value: []byte(why)})
 		atMs := m.dueMs
 		if m.expiresMs != 0 {
 			atMs = min(atMs, m.expiresMs+1)
