@@ -26,6 +26,7 @@ func (e *engine) lookAtGates(v *view) time.Duration {
 			all = append(all, s.waits...)
 		}
 	}
+	e.pacer.SetAlone(e.ownsEveryShard())
 	e.pacer.Begin(time.Now(), v.Paused, all)
 	wait := pace.Never
 	for _, w := range all {

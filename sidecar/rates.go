@@ -3,19 +3,25 @@ package sidecar
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/connect"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/pace"
 )
 
-const ratesRetryAfter = 5 * time.Second
+const (
+	reportTimeout   = 5 * time.Second
+	ratesRetryAfter = time.Second
+)
 
 // ratesSpec is apart from the registry, where frequent writes would keep overtaking declarations.
 func (s *Sidecar) ratesSpec() topicSpec {
@@ -26,9 +32,8 @@ func (s *Sidecar) ratesSpec() topicSpec {
 // shareRates exchanges the pacer's reports with the other instances until ctx ends. A deployment needs the
 // topic only once a queue has a rate.
 func (s *Sidecar) shareRates(ctx context.Context, pacer *pace.Pacer) {
-	limited := func(q router.Queue) bool { return q.Rate > 0 }
 	for ; ctx.Err() == nil; sleep.For(ctx, pace.ReportEvery) {
-		if v, _ := s.topology.latest(); !slices.ContainsFunc(v.Topology.Definitions().Queues, limited) {
+		if !s.hasRates() {
 			continue
 		}
 		if err := s.exchangeReports(ctx, pacer); err != nil {
@@ -38,48 +43,102 @@ func (s *Sidecar) shareRates(ctx context.Context, pacer *pace.Pacer) {
 	}
 }
 
+func (s *Sidecar) hasRates() bool {
+	v, _ := s.topology.latest() // which has reported it
+	return slices.ContainsFunc(v.Topology.Definitions().Queues, func(q router.Queue) bool { return q.Rate > 0 })
+}
+
+// ownsEveryShard needs no word from other instances: one that takes a shard shuts this one out of its journal.
+func (e *engine) ownsEveryShard() bool {
+	total := 0
+	for _, source := range e.discovery.sources() {
+		total += source.journalPartitions
+	}
+	return len(e.group.assignment()) >= total
+}
+
 func (s *Sidecar) ratesTrouble(ctx context.Context, err error) {
-	if ctx.Err() == nil && s.complaints.allow("sharing rates") {
-		s.log.Warn("cannot share queues' rates with other instances; meanwhile each may use a whole rate", "topic", s.ratesSpec().name, "error", err)
+	if ctx.Err() != nil {
+		return
+	}
+	topic := s.ratesSpec().name
+	what, err := "sharing rates through topic "+topic, connect.Explain(s.cfg.Kafka, err)
+	if s.complaints.note(what, err); s.complaints.allow(what) {
+		s.log.Warn("cannot share queues' rates; their messages wait, unless this instance has every shard", "topic", topic, "error", err)
 	}
 }
 
+// exchangeReports returns when a report does not come back, or no queue has a rate any more.
 func (s *Sidecar) exchangeReports(ctx context.Context, pacer *pace.Pacer) error {
-	spec := s.ratesSpec()
-	brief, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if _, err := s.provision(brief, spec, false); err != nil {
-		return err
-	}
-	client, err := kgo.NewClient(append(s.opts,
-		// Whoever has a claim repeats it, so old reports are of no use.
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{spec.name: {0: kgo.NewOffset().AtEnd()}}),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0),
-		kgo.DisableIdempotentWrite(), // so that a report can be given up
-	)...)
+	client, err := s.connectToRates(ctx)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	pacer.Listen(time.Now())
+
 	var hearing sync.WaitGroup
 	defer hearing.Wait()
-	hearing.Go(func() { s.hearReports(ctx, client, pacer) })
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	echoes := make(chan int64, 1)
+	hearing.Go(func() { s.hearReports(ctx, client, pacer, echoes) })
 
-	for ; ctx.Err() == nil; sleep.For(ctx, pace.ReportEvery) {
-		if report, send := pacer.Report(time.Now()); send {
-			value, _ := json.Marshal(report) // plain data cannot fail
-			brief, cancel := context.WithTimeout(ctx, ratesRetryAfter)
-			if err := client.ProduceSync(brief, &kgo.Record{Topic: spec.name, Key: []byte(s.instance), Value: value}).FirstErr(); err != nil {
-				s.ratesTrouble(ctx, err)
+	for ; ctx.Err() == nil && s.hasRates(); sleep.For(ctx, pace.ReportEvery) {
+		now := time.Now()
+		if report, send := pacer.Report(now); send {
+			if err := s.sendReport(ctx, client, report, echoes); err != nil {
+				return err
 			}
-			cancel()
+			pacer.Echo(now)
 		}
 	}
 	return nil
 }
 
-func (s *Sidecar) hearReports(ctx context.Context, client *kgo.Client, pacer *pace.Pacer) {
+// connectToRates reads from the topic's end: whoever has a claim repeats it, so old reports are of no use.
+func (s *Sidecar) connectToRates(ctx context.Context) (*kgo.Client, error) {
+	spec := s.ratesSpec()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if _, err := s.provision(ctx, spec, false); err != nil {
+		return nil, err
+	}
+	ends, err := kadm.NewClient(s.admin).ListEndOffsets(ctx, spec.name)
+	if err = errors.Join(err, ends.Error()); err != nil {
+		return nil, err
+	}
+	return kgo.NewClient(append(slices.Clip(s.opts),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{spec.name: {0: kgo.NewOffset().At(ends[spec.name][0].Offset)}}),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0),
+		kgo.DisableIdempotentWrite(), // so that a report can be given up
+	)...)
+}
+
+// sendReport returns once the report has been read back.
+func (s *Sidecar) sendReport(ctx context.Context, client *kgo.Client, report pace.Report, echoes <-chan int64) error {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	value, _ := json.Marshal(report) // plain data cannot fail
+	record := &kgo.Record{Topic: s.ratesSpec().name, Key: []byte(s.instance), Value: value}
+	if err := client.ProduceSync(ctx, record).FirstErr(); err != nil {
+		return err
+	}
+	for {
+		select {
+		case offset := <-echoes:
+			if offset >= record.Offset { // an earlier report may have been written twice
+				return nil
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("a report was written and could not be read back within %s", reportTimeout)
+		}
+	}
+}
+
+// hearReports passes the offsets of this instance's own reports to echoes.
+func (s *Sidecar) hearReports(ctx context.Context, client *kgo.Client, pacer *pace.Pacer, echoes chan<- int64) {
 	for ctx.Err() == nil {
 		fetches := client.PollFetches(ctx)
 		for record := range fetches.RecordsAll() {
@@ -88,6 +147,11 @@ func (s *Sidecar) hearReports(ctx context.Context, client *kgo.Client, pacer *pa
 				s.ratesTrouble(ctx, fmt.Errorf("the record at offset %d is not a report of format %d", record.Offset, pace.Format))
 			} else if instance := string(record.Key); instance != s.instance {
 				pacer.Hear(time.Now(), instance, report)
+			} else {
+				select {
+				case echoes <- record.Offset:
+				case <-ctx.Done():
+				}
 			}
 		}
 		if err := fetches.Err(); err != nil {

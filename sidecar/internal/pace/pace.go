@@ -3,7 +3,8 @@
 //
 // Two limits make a rate hold across instances. Each instance fills a small bucket at its fair share of the
 // rate, which makes releases smooth. Shares rest on reports that are a little old, so each also keeps a tab of
-// what the whole deployment has released, and stops while that is too far ahead: errors cannot add up.
+// what the whole deployment has released, and stops while that is too far ahead: errors cannot add up. An
+// instance that cannot know its share releases nothing.
 package pace
 
 import (
@@ -35,7 +36,8 @@ type Wait struct {
 	Priority uint8 // the highest
 }
 
-// A Pacer implements shard.Gates. Hear and Report may be called from any goroutine, the rest only from one.
+// A Pacer implements shard.Gates. Listen, Hear, Report and Echo may be called from any goroutine, the rest only
+// from one.
 type Pacer struct {
 	paused map[string]bool
 
@@ -46,6 +48,7 @@ type Pacer struct {
 	reported   Report
 	reportedAt time.Time
 	countedAt  time.Time // since when gate.sent has been counting
+	touch
 }
 
 // A gate is the state of one queue with a rate. Its slices are by lane, highest first.
@@ -119,7 +122,7 @@ func (p *Pacer) Until(q *router.Queue) time.Duration {
 	defer p.mu.Unlock()
 	g := p.gate(q)
 	share := g.shares[max(g.top, 0)]
-	if share <= 0 {
+	if share <= 0 || !p.knowsShare(p.now) {
 		return Never
 	}
 	seconds := max((1-g.tokens)/share, (g.tab-g.slack())/float64(q.Rate), 0)
@@ -134,7 +137,7 @@ func (p *Pacer) Open(q *router.Queue, priority uint8) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	g, lane := p.gate(q), q.LaneOf(priority)
-	if g.tokens < 1 || g.tab > g.slack() || g.shares[lane] <= 0 {
+	if g.tokens < 1 || g.tab > g.slack() || g.shares[lane] <= 0 || !p.knowsShare(p.now) {
 		return false
 	}
 	if lane > 0 && slices.Max(g.ahead[:lane]) > 0 {

@@ -27,6 +27,7 @@ type node struct {
 	*Pacer
 	shards  []*fakeShard
 	reports int
+	cutOff  bool
 }
 
 type world struct {
@@ -43,7 +44,16 @@ func newWorld(t *testing.T, rate router.Rate) *world {
 }
 
 func (w *world) join(name string, shards ...*fakeShard) *node {
+	n := w.start(name, shards...)
+	n.Listen(w.now.Add(-listenFor))
+	n.Echo(w.now)
+	return n
+}
+
+// start is join for an instance that has heard nothing yet.
+func (w *world) start(name string, shards ...*fakeShard) *node {
 	w.nodes[name] = &node{Pacer: New(), shards: shards}
+	w.nodes[name].Listen(w.now)
 	return w.nodes[name]
 }
 
@@ -116,12 +126,13 @@ func (w *world) run(d time.Duration) {
 
 func (w *world) broadcast(name string, from *node) {
 	report, send := from.Report(w.now)
-	if !send {
+	if !send || from.cutOff {
 		return
 	}
 	from.reports++
+	from.Echo(w.now)
 	for _, n := range w.nodes {
-		if n != from {
+		if n != from && !n.cutOff {
 			n.Hear(w.now, name, report)
 		}
 	}
@@ -140,7 +151,7 @@ func TestOneBacklogGetsTheWholeRate(t *testing.T) {
 		w.join("busy", s, &fakeShard{})
 		idle := w.join("idle", &fakeShard{})
 		w.run(time.Minute)
-		if w.about("it", s.sent[low], int(rate*60)); idle.reports > 0 {
+		if w.about("it", s.sent[low], int(rate*60)); idle.reports > 61 {
 			t.Errorf("an idle instance made %d reports", idle.reports)
 		}
 	}
@@ -223,9 +234,47 @@ func TestADeadInstancesShareComesBack(t *testing.T) {
 	w.about("afterwards it", s.sent[low], 1000)
 }
 
+func TestAnInstanceThatHasJustStartedListensFirst(t *testing.T) {
+	w, old, fresh := newWorld(t, 1000), backlog(high), backlog(low)
+	w.join("old", old)
+	w.run(time.Second)
+	w.start("fresh", fresh)
+	if w.run(5 * time.Second); fresh.sent[low] > 0 {
+		t.Errorf("it sent %d, though a higher lane has the whole rate", fresh.sent[low])
+	}
+	old.backlog[high] = 0
+	w.run(10 * time.Second)
+	w.about("afterwards it", fresh.sent[low], 10_000)
+}
+
+func TestInstancesThatStopHearingEachOtherKeepToTheRate(t *testing.T) {
+	w, a, b := newWorld(t, 1000), backlog(low), backlog(low)
+	first, second := w.join("a", a), w.join("b", b)
+	w.run(2 * time.Second)
+	second.cutOff = true
+	if w.run(20 * time.Second); a.sent[low]+b.sent[low] > 20_000 || b.sent[low] > 1100 {
+		t.Errorf("in 20 s they sent %d and %d", a.sent[low], b.sent[low])
+	}
+	first.cutOff = true
+	w.run(trustFor)
+	if w.run(10 * time.Second); a.sent[low]+b.sent[low] > 0 || first.Until(w.queue) != Never {
+		t.Errorf("both cut off, they sent %d and %d", a.sent[low], b.sent[low])
+	}
+	first.SetAlone(true)
+	w.run(10 * time.Second)
+	w.about("with every shard, a", a.sent[low], 10_000)
+
+	first.SetAlone(false)
+	first.cutOff, second.cutOff = false, false
+	w.run(3 * time.Second)
+	w.run(10 * time.Second)
+	w.about("in touch again, b", b.sent[low], 5000)
+}
+
 func TestUntil(t *testing.T) {
 	w, p := newWorld(t, 0.5), New()
 	free, waits := &router.Queue{Name: "free"}, []Wait{{w.queue, 0}}
+	p.SetAlone(true)
 	p.Begin(w.now, nil, waits)
 	p.Passed(w.queue, 0)
 	if got := p.Until(w.queue); got.Round(time.Second) != 2*time.Second || p.Until(free) != 0 || p.Until(nil) != 0 {

@@ -41,7 +41,7 @@ type peer struct {
 	heardAt time.Time
 }
 
-// Report returns what the others should be told now, if anything.
+// Report returns what the others should be told now, if anything. Even an idle instance reports, to stay in touch.
 func (p *Pacer) Report(now time.Time) (r Report, send bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -53,7 +53,7 @@ func (p *Pacer) Report(now time.Time) (r Report, send bool) {
 		}
 	}
 	same := func(a, b Claim) bool { return a.Waiting == b.Waiting && slices.Equal(a.Sent, b.Sent) }
-	send = send || !maps.EqualFunc(r.Queues, p.reported.Queues, same) || len(r.Queues) > 0 && now.Sub(p.reportedAt) >= repeatAfter
+	send = send || !maps.EqualFunc(r.Queues, p.reported.Queues, same) || !p.inTouch(now) || now.Sub(p.reportedAt) >= repeatAfter
 	if p.countedAt = now; send {
 		p.reported, p.reportedAt = r, now
 	}
