@@ -71,7 +71,8 @@ func TestPullRefusals(t *testing.T) {
 	d.post(in, "/queues/jobs/receive", `{"lease": "5ms"}`, 422, "lease")
 	d.post(in, "/queues/jobs/ack", `{"receipts": [" "]}`, 422, "receipts[0]")
 	d.post(in, "/queues/jobs/ack", `{"receipts": null}`, 422)
-	d.post(in, "/queues/jobs/nack", `{"receipts": ["jobs/0/0"], "delay": "-1s"}`, 422, "delay")
+	d.post(in, "/queues/jobs/nack", `{"receipts": ["jobs/0/0"], "delay": "-1s"}`, 200, "delay", "backoff applies")
+	d.post(in, "/queues/jobs/nack", `{"receipts": ["jobs/0/0"], "delay": 30}`, 200, "must be a string")
 }
 
 func TestStoppingEndsLongPolls(t *testing.T) {

@@ -35,7 +35,8 @@ type RejectRequest struct {
 // A NackRequest asks for retries.
 type NackRequest struct {
 	RejectRequest
-	Delay *router.Duration `json:"delay,omitempty" doc:"In place of the queue's backoff."`
+	// Delay takes any JSON, since a nack must count even if its delay cannot be read.
+	Delay any `json:"delay,omitempty" doc:"A duration such as \"30s\", in place of the queue's backoff. One that cannot be used is ignored, with a warning."`
 }
 
 // An ExtendRequest renews leases.
@@ -46,5 +47,6 @@ type ExtendRequest struct {
 
 // Accepted counts the operations that Kafka has. One on a lease that has ended does nothing.
 type Accepted struct {
-	Accepted int `json:"accepted"`
+	Accepted int    `json:"accepted"`
+	Warning  string `json:"warning,omitempty" doc:"Why a nack's delay was ignored."`
 }

@@ -3,12 +3,14 @@ package pull
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"time"
 
 	"github.com/tarry/tarry/client"
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/router"
 )
 
 // receiptForm catches a wrong field being sent, which Tarry would take for a lease that has ended.
@@ -21,18 +23,34 @@ func (s *Service) Ack(ctx context.Context, queue string, r apitypes.Receipts) (a
 	})
 }
 
-// Nack has messages retried.
+// Nack has messages retried. A delay that cannot be used does not stop it: a worker that has just failed is unlikely
+// to try again, and the messages would wait out their lease and lose their error.
 func (s *Service) Nack(ctx context.Context, queue string, r apitypes.NackRequest) (apitypes.Accepted, error) {
-	cause := causeOf(r.Error)
+	cause, warning := causeOf(r.Error), ""
 	if r.Delay != nil {
-		if err := between("delay", time.Duration(*r.Delay), 0, s.MaxDelay); err != nil {
-			return apitypes.Accepted{}, err
+		if delay, err := s.readDelay(r.Delay); err != nil {
+			warning = fmt.Sprintf("%s; the queue's backoff applies", err)
+		} else {
+			cause = client.RetryAfter(cause, delay)
 		}
-		cause = client.RetryAfter(cause, time.Duration(*r.Delay))
 	}
-	return s.settle(ctx, queue, "nacked", r.Receipts, func(ctx context.Context) error {
+	accepted, err := s.settle(ctx, queue, "nacked", r.Receipts, func(ctx context.Context) error {
 		return s.receipts.Nack(ctx, queue, cause, r.Receipts.Receipts...)
 	})
+	accepted.Warning = warning
+	return accepted, err
+}
+
+func (s *Service) readDelay(value any) (time.Duration, error) {
+	text, ok := value.(string)
+	if !ok {
+		return 0, errors.New(`delay must be a string, such as "30s"`)
+	}
+	var delay router.Duration
+	if err := delay.UnmarshalText([]byte(text)); err != nil {
+		return 0, fmt.Errorf("delay %.40q: %w", text, err)
+	}
+	return time.Duration(delay), between("delay", time.Duration(delay), 0, s.MaxDelay)
 }
 
 // Reject makes dead letters of messages.
