@@ -31,6 +31,7 @@ type exporter struct {
 	out    *output
 	client *apiclient.Client
 	force  bool
+	lacks  []string
 }
 
 func newExportCommand(out *output) *cobra.Command {
@@ -40,7 +41,11 @@ func newExportCommand(out *output) *cobra.Command {
 		Use:   "export [FILE]",
 		Short: "Write every pending message as JSON Lines",
 		Long: `Export copies a deployment's pending messages, which stay pending, to a file or
-to standard output. "tarry import" reads them back.
+to standard output, with what was declared and paused, and the memory of dedupe
+ids and receipts. "tarry import" reads them back.
+
+If it has to leave anything out, such as records that Tarry has yet to read, it
+writes the rest, says what it lacks, and exits with status 5.
 
 The file appears only once it is whole, and only its owner can read it. On
 standard output, a failed export ends with a line that import refuses.`,
@@ -59,12 +64,12 @@ standard output, a failed export ends with a line that import refuses.`,
 					return err
 				}
 				out.note("Exported %s.", e.amount())
-				return nil
+				return e.incomplete()
 			}
 			if err := e.toPath(cmd.Context()); err != nil {
 				return err
 			}
-			return out.result(e.exported, fmt.Sprintf("Exported %s to %s.\n", e.amount(), printable(e.File)))
+			return cmp.Or(out.result(e.exported, fmt.Sprintf("Exported %s to %s.\n", e.amount(), printable(e.File))), e.incomplete())
 		},
 	}
 	flags := cmd.Flags()
@@ -74,13 +79,20 @@ standard output, a failed export ends with a line that import refuses.`,
 	return cmd
 }
 
+func (e *exporter) incomplete() error {
+	if len(e.lacks) == 0 {
+		return nil
+	}
+	return statusError{fmt.Errorf("the export lacks %s", strings.Join(e.lacks, "; and ")), exitDegraded}
+}
+
 func (e *exporter) amount() string {
 	return fmt.Sprintf("%s (%s)", counted(e.Count, "message"), humanize.IBytes(uint64(e.Bytes)))
 }
 
 func (e *exporter) copyTo(ctx context.Context, to io.Writer, terminal bool) error {
 	w := bufio.NewWriterSize(to, 256<<10)
-	_, err := e.client.Export(ctx, func(line []byte, total int64) error {
+	write := func(line []byte, total int64) error {
 		e.Count, e.Bytes = e.Count+1, e.Bytes+int64(len(line))+1
 		if terminal {
 			line = []byte(harmlessJSON(string(line)))
@@ -89,7 +101,16 @@ func (e *exporter) copyTo(ctx context.Context, to io.Writer, terminal bool) erro
 		}
 		_, _ = w.Write(line) // the next call fails too
 		return w.WriteByte('\n')
-	})
+	}
+	end, err := e.client.Export(ctx, write)
+	if err == nil && end.Format == 0 {
+		end.Lacks = []string{"declarations, pauses, dedupe ids and receipts, which that Tarry is too old to export; upgrade it"}
+	}
+	if err == nil {
+		line, _ := json.Marshal(end) // plain data cannot fail
+		err = write(line, end.Count)
+		e.Count, e.lacks = end.Count, end.Lacks
+	}
 	return cmp.Or(err, w.Flush())
 }
 

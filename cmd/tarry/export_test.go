@@ -17,7 +17,8 @@ func exporting(t *testing.T, body string) (url string) {
 
 func TestExportWritesTheLinesAsTheyAre(t *testing.T) {
 	lines := `{"b": 1, "finished": true}` + "\n" + `{"value":"` + strings.Repeat("<", 30<<20) + "\"}\n"
-	url, path := exporting(t, lines+`{"finished":true,"count":2}`+"\n"), filepath.Join(t.TempDir(), "pending.jsonl")
+	lines += `{"finished":true,"count":2,"format":2,"lines":2}` + "\n"
+	url, path := exporting(t, lines), filepath.Join(t.TempDir(), "pending.jsonl")
 	var got exported
 	tarry(t, "export", path, "--json", "--url", url).decode(t, &got)
 	if file, _ := os.ReadFile(path); string(file) != lines || got != (exported{path, 2, int64(len(lines))}) {
@@ -28,8 +29,9 @@ func TestExportWritesTheLinesAsTheyAre(t *testing.T) {
 	}
 	tarry(t, "export", path, "--url", url).requireError(t, exitFailure, "--force")
 	tarry(t, "export", filepath.Dir(path), "--url", url).requireError(t, exitFailure, "directory")
-	tarry(t, "export", "-o", path, "--force", "--url", exporting(t, `{"finished":true,"count":0}`+"\n")).requireOutput(t, "0 messages")
-	if file, err := os.ReadFile(path); err != nil || len(file) > 0 {
+	const empty = `{"finished":true,"count":0,"format":2}` + "\n"
+	tarry(t, "export", "-o", path, "--force", "--url", exporting(t, empty)).requireOutput(t, "0 messages")
+	if file, err := os.ReadFile(path); err != nil || string(file) != empty {
 		t.Errorf("--force left %d bytes, %v", len(file), err)
 	}
 }
@@ -60,19 +62,34 @@ func TestAFailedExportLeavesNothingThatLooksWhole(t *testing.T) {
 	}
 }
 
+func TestAnExportSaysWhatItLacks(t *testing.T) {
+	for end, want := range map[string]string{
+		`{"finished":true,"count":1,"format":2,"lines":1,"lacks":["up to 7 records"]}`: "lacks up to 7 records",
+		`{"finished":true,"count":1}`: "too old",
+	} {
+		url, path := exporting(t, "{}\n"+end+"\n"), filepath.Join(t.TempDir(), "pending.jsonl")
+		tarry(t, "export", path, "--url", url).requireError(t, exitDegraded, want)
+		if got := tarry(t, "export", "--url", url); got.status != exitDegraded || !strings.Contains(got.stderr, want) {
+			t.Errorf("to standard output: %+v", got)
+		}
+		if got := tarry(t, "import", path, "--yes", "--url", newImportFake(t).url); got.status != 0 || !strings.Contains(got.stderr, want) {
+			t.Errorf("its import: %+v", got)
+		}
+	}
+}
+
 func TestMovingMessagesBetweenDeployments(t *testing.T) {
 	t.Parallel()
 	from, _ := startDev(t, "--dir", t.TempDir())
 	to, _ := startDev(t, "--dir", t.TempDir(), "--name", "other")
 	tarry(t, "send", "--target=out", "--delay=1h", "--id=a", "<\xff>", "--url", from.URL).requireOutput(t, "Sent")
 	tarry(t, "send", "--target=out", "--delay=2h", "--null", "--url", from.URL).requireOutput(t, "Sent")
-	awaitPending(testContext(t), t, from.URL, func(n int) bool { return n == 2 })
 	path := filepath.Join(t.TempDir(), "pending.jsonl")
 	tarry(t, "export", path, "--url", from.URL).requireOutput(t, "Exported 2 messages")
 
 	tarry(t, "import", path, "--yes", "--url", from.URL).requireError(t, exitFailure, "again", "nothing was imported")
 	text, _ := os.ReadFile(path)
-	tarry(t, "import", writeConfig(t, string(text)+"\n\n{}\n"), "--yes", "--url", to.URL).requireError(t, exitFailure, ": line 5")
+	tarry(t, "import", writeConfig(t, string(text)+"\n\n{}\n"), "--yes", "--url", to.URL).requireError(t, exitFailure, ": line 6")
 	tarry(t, "import", path, "--dry-run", "--url", to.URL).requireOutput(t, "Would import up to 2 messages.")
 	tarry(t, "import", path, "--yes", "--url", to.URL).requireOutput(t, "Imported 2 messages.")
 	var again apitypes.Imported

@@ -31,7 +31,7 @@ func FuzzBatches(f *testing.F) {
 	f.Add("{}\n{")
 	f.Fuzz(func(t *testing.T, text string) {
 		cut := func(text string) (lines [][]json.RawMessage, ok bool) {
-			for b, err := range batches(strings.NewReader(text)) {
+			for b, err := range batches(strings.NewReader(text), new(contents)) {
 				if err != nil {
 					return nil, false
 				}

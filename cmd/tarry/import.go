@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ type importer struct {
 	out                *output
 	client             *apiclient.Client
 	dryRun, yes, again bool
+	allowMissing       bool
 }
 
 func newImportCommand(out *output) *cobra.Command {
@@ -28,12 +30,12 @@ func newImportCommand(out *output) *cobra.Command {
 		Long: `Import reads what "tarry export" wrote. Messages that are past their due time are
 released at once. One whose id is already pending is left out.
 
-A file is checked to its end before any of it is imported. A pipe can be read
-only once, so its lines are imported up to the batch that has a bad one.
+The export is checked to its end before any of it is imported, and refused if it
+is cut off or a target is missing. A pipe is first copied to a temporary file.
+Then its exchanges, queues and bindings are declared, and its queues paused.
 
-If an import is interrupted, run it again with the same file, unchanged: within
-a week, that adds nothing twice. A new export of the same messages is not
-recognised, so save an export to a file instead of piping it here.`,
+If an import is interrupted, run it again. A message that has been imported is
+not added twice, even from a later export.`,
 		Example: `  tarry import pending.jsonl --dry-run
   tarry import pending.jsonl --yes
   gunzip -c pending.jsonl.gz | tarry import - --yes`,
@@ -68,28 +70,70 @@ recognised, so save an export to a file instead of piping it here.`,
 	flags.BoolVar(&im.dryRun, "dry-run", false, "check every line, and change nothing")
 	flags.BoolVar(&im.yes, "yes", false, "go ahead")
 	flags.BoolVar(&im.again, "again", false, "also take messages exported from this same deployment, which may so be released twice")
+	flags.BoolVar(&im.allowMissing, "allow-missing", false, "go ahead although a target or a schedule does not exist yet")
 	return cmd
 }
 
 func (im *importer) run(ctx context.Context, in io.Reader) error {
-	rest := restOfFile(in)
-	var size int64
-	if rest != nil {
-		in, size = rest, rest.Size()
-	}
-	if rest != nil && !im.dryRun {
-		if _, err := im.pass(ctx, io.NewSectionReader(rest, 0, size), size, true); err != nil {
+	file := restOfFile(in)
+	if file == nil {
+		copied, remove, err := spool(in)
+		if err != nil {
 			return fmt.Errorf("%w; nothing was imported", err)
 		}
+		defer remove()
+		file = copied
 	}
-	sum, err := im.pass(ctx, in, size, im.dryRun)
+	found, sum, err := im.check(ctx, file)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was imported", err)
+	}
+	for _, lack := range found.lacks {
+		im.out.warn("the export lacks %s", lack)
+	}
+	if !im.dryRun {
+		if err := im.declare(ctx, found.topology); err != nil {
+			return fmt.Errorf("%w; no message was imported", err)
+		}
+		if sum, err = im.pass(ctx, file, apitypes.ImportRequest{}); err != nil {
+			im.out.note("Stopped after at least %s. Importing the same file again adds none twice.", counted(linesOf(sum), "message"))
+			return err
+		}
+	}
+	return im.out.result(sum, describeImport(sum)+describeTopology(found.topology, im.dryRun))
+}
+
+// check changes nothing.
+func (im *importer) check(ctx context.Context, file *io.SectionReader) (found contents, sum apitypes.Imported, err error) {
+	for _, err := range batches(io.NewSectionReader(file, 0, file.Size()), &found) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return found, sum, err
+		}
+	}
+	declaring, err := im.checkTopology(ctx, found.topology)
 	if err == nil {
-		return im.out.result(sum, describeImport(sum))
+		sum, err = im.pass(ctx, file, apitypes.ImportRequest{DryRun: true, Declaring: declaring})
 	}
-	if !im.dryRun && (sum != apitypes.Imported{} || exitStatus(err) != exitFailure) {
-		im.out.note("Stopped after at least %s. Importing the same file again adds none twice, but a new export would repeat those with no id.", counted(linesOf(sum), "message"))
+	return found, sum, err
+}
+
+// spool makes a copy that can be read twice. Only its owner can read it.
+func spool(in io.Reader) (copied *io.SectionReader, remove func(), err error) {
+	file, err := os.CreateTemp("", "tarry-import-*.jsonl")
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot keep a copy to check; name a file, or set TMPDIR to a directory with room: %w", err)
 	}
-	return err
+	_ = os.Remove(file.Name()) // at once where the system allows, so that not even a kill leaves it behind
+	remove = func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}
+	size, err := io.Copy(file, in)
+	if err != nil {
+		remove()
+		return nil, nil, err
+	}
+	return io.NewSectionReader(file, 0, size), remove, nil
 }
 
 // restOfFile returns nil for what cannot be read twice.
@@ -106,23 +150,25 @@ func restOfFile(in io.Reader) *io.SectionReader {
 	return io.NewSectionReader(file, at, info.Size()-at)
 }
 
-// pass sends the batches one after another, which keeps the messages' order. A size of 0 is unknown.
-func (im *importer) pass(ctx context.Context, in io.Reader, size int64, dryRun bool) (apitypes.Imported, error) {
-	sum, label := apitypes.Imported{DryRun: dryRun}, "Importing"
-	if dryRun {
+// pass sends the batches one after another, which keeps the messages' order.
+func (im *importer) pass(ctx context.Context, file *io.SectionReader, request apitypes.ImportRequest) (apitypes.Imported, error) {
+	sum, label := apitypes.Imported{DryRun: request.DryRun}, "Importing"
+	if request.DryRun {
 		label = "Checking"
 	}
-	read := &countingReader{Reader: in}
-	for b, err := range batches(read) {
+	request.Again, request.AllowMissing = im.again, im.allowMissing
+	read := &countingReader{Reader: io.NewSectionReader(file, 0, file.Size())}
+	for b, err := range batches(read, new(contents)) {
 		if err != nil {
 			return sum, err
 		}
-		got, err := im.client.Import(ctx, apitypes.ImportRequest{Lines: b.lines, First: b.first, Again: im.again, DryRun: dryRun})
+		request.Lines, request.First = b.lines, b.first
+		got, err := im.client.Import(ctx, request)
 		if err != nil {
 			return sum, b.locate(err)
 		}
 		sum.Add(got)
-		im.out.screen.bar(label, read.bytes, size, func() string { return counted(linesOf(sum), "message") })
+		im.out.screen.bar(label, read.bytes, file.Size(), func() string { return counted(linesOf(sum), "message") })
 	}
 	return sum, nil
 }

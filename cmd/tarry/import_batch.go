@@ -10,12 +10,10 @@ import (
 	"iter"
 	"regexp"
 	"strconv"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tarry/tarry/internal/apiclient"
 	"github.com/tarry/tarry/internal/apitypes"
 )
 
@@ -40,14 +38,15 @@ type batch struct {
 
 // batches cuts an export by its messages alone, whatever its encoding, line ends and blank lines.
 // An error takes the place of the batch that it falls in, since a part of one would not be known again.
-func batches(in io.Reader) iter.Seq2[batch, error] {
+// The lines that are not for a shard go to found.
+func batches(in io.Reader, found *contents) iter.Seq2[batch, error] {
 	return func(yield func(batch, error) bool) {
 		lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, maxImportLineBytes)
 		b := batch{first: 1}
 		number := 1
 		for ; lines.Scan(); number++ {
-			line, err := messageOf(lines.Bytes())
+			line, err := found.read(lines.Bytes())
 			if err != nil {
 				yield(batch{}, fmt.Errorf("line %d %w", number, err))
 				return
@@ -68,29 +67,12 @@ func batches(in io.Reader) iter.Seq2[batch, error] {
 			yield(batch{}, fmt.Errorf("line %d is longer than the %d MiB that an import takes", number, apitypes.MaxImportBytes>>20))
 		case err != nil:
 			yield(batch{}, err)
+		case found.whole() != nil:
+			yield(batch{}, found.whole())
 		case len(b.lines) > 0:
 			yield(b, nil)
 		}
 	}
-}
-
-// messageOf returns nil for a line that holds no message. An error completes a sentence about the line.
-func messageOf(line []byte) ([]byte, error) {
-	// Files that were joined bring their byte order marks along.
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-	switch end, isEnd := apiclient.ExportEnd(line); {
-	case len(line) == 0, isEnd && end.Finished && end.Error == "": // the API's answer, saved as it came
-		return nil, nil
-	case isEnd:
-		return nil, fmt.Errorf("says that the export failed (%s), so it lacks messages", end.Error)
-	case bytes.HasPrefix(line, []byte("\x1f\x8b")):
-		return nil, errors.New("is compressed; use gunzip -c FILE | tarry import -")
-	case !utf8.Valid(line):
-		return nil, errors.New("is not UTF-8")
-	case line[0] != '{' || !json.Valid(line):
-		return nil, errors.New("is not a whole JSON object; an export has one on each line")
-	}
-	return line, nil
 }
 
 var lineNumber = regexp.MustCompile(`^line (\d+)`)

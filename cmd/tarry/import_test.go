@@ -121,14 +121,52 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 	}
 }
 
-func TestAPipeThatIsCutImportsOnlyWholeBatches(t *testing.T) {
-	f := newImportFake(t)
-	cmd := exec.CommandContext(testContext(t), os.Args[0], "import", "-", "--yes", "--url", f.url)
-	cmd.Env, cmd.Stdin = append(os.Environ(), asTarry+"=1"), strings.NewReader(numberedLines(1500)+`{"n`)
-	said, _ := cmd.CombinedOutput()
-	for _, want := range []string{"Stopped after at least 1,000 messages", "standard input: line 1501"} {
-		if !strings.Contains(string(said), want) || cmd.ProcessState.ExitCode() != exitFailure {
-			t.Errorf("want %q, got %v and %s", want, cmd.ProcessState, said)
-		}
+func importFromPipe(t *testing.T, text, url string) outcome {
+	cmd := exec.CommandContext(testContext(t), os.Args[0], "import", "-", "--yes", "--url", url)
+	var stdout, stderr strings.Builder
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), asTarry+"=1"), strings.NewReader(text), &stdout, &stderr
+	_ = cmd.Run() // the status tells
+	return outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+func TestAnExportThatIsCutOffIsRefusedBeforeAnythingIsWritten(t *testing.T) {
+	const line, end = `{"format":2,"value":"é"}` + "\n", `{"finished":true,"count":1500,"format":2,"lines":1500}` + "\n"
+	f, lines := newImportFake(t), strings.Repeat(line, 1500)
+	for text, want := range map[string]string{
+		"":                          "empty",
+		lines:                       "cut off",
+		lines[:len(lines)-1]:        "cut off",
+		lines[:len(lines)-4]:        "cut off",
+		lines + end[:20]:            "cut off",
+		lines + end + line:          "cut off",
+		lines[len(line):] + end:     "but 1499 come before it",
+		line + lines + end:          "but 1501 come before it",
+		numberedLines(1500) + `{"n`: "line 1501",
+		`{"format":3}`:              "newer Tarry",
+	} {
+		tarry(t, "import", writeConfig(t, text), "--yes", "--url", f.url).requireError(t, exitFailure, want, "nothing was imported")
+		importFromPipe(t, text, f.url).requireError(t, exitFailure, "standard input", want, "nothing was imported")
 	}
+	if f.taken != nil {
+		t.Errorf("imported batches of %s", f.sizes())
+	}
+	importFromPipe(t, lines+end+lines+end, f.url).requireOutput(t, "Imported 3,000 messages.")
+}
+
+// No part of an export passes for the whole.
+func FuzzCutExport(f *testing.F) {
+	f.Add("é\n}", uint(70))
+	f.Fuzz(func(t *testing.T, value string, cut uint) {
+		line, _ := json.Marshal(map[string]any{"format": 2, "value": value})
+		whole := string(line) + "\n" + string(line) + "\n" + `{"finished":true,"count":2,"format":2,"lines":2}`
+		for text, wantErr := range map[string]bool{whole: false, whole[:cut%uint(len(whole))]: true, value: false} {
+			var last error
+			for _, err := range batches(strings.NewReader(text), new(contents)) {
+				last = err
+			}
+			if text != value && (last != nil) != wantErr {
+				t.Errorf("%q: got %v", text, last)
+			}
+		}
+	})
 }

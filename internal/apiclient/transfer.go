@@ -19,9 +19,9 @@ import (
 // maxExportLineBytes is far above what the largest record takes as JSON.
 const maxExportLineBytes = 1 << 30
 
-// Export passes on each message's line, without its newline, and about how many there are in all.
+// Export passes on each line before the last, without its newline, and about how many there are in all.
 // The line is valid only during the call. Unless the error is nil, the lines are not all of them.
-func (c *Client) Export(ctx context.Context, each func(line []byte, total int64) error) (count int64, err error) {
+func (c *Client) Export(ctx context.Context, each func(line []byte, total int64) error) (end apitypes.ExportEnd, err error) {
 	// An export may take hours, so the client's timeout applies to each silence instead.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -29,7 +29,7 @@ func (c *Client) Export(ctx context.Context, each func(line []byte, total int64)
 	defer silence.Stop()
 	resp, err := c.open(ctx, c.patient(), http.MethodGet, "/export", nil)
 	if err != nil {
-		return 0, err
+		return end, err
 	}
 	defer resp.Body.Close()
 	total, _ := strconv.ParseInt(resp.Header.Get(apitypes.ExportTotalHeader), 10, 64) // only a hint
@@ -37,24 +37,26 @@ func (c *Client) Export(ctx context.Context, each func(line []byte, total int64)
 	lines := bufio.NewScanner(timedReader{resp.Body, silence, c.http.Timeout})
 	lines.Buffer(make([]byte, 1<<20), maxExportLineBytes)
 	lines.Split(wholeLines)
+	var count int64
 	for ; lines.Scan(); count++ {
-		switch end, ok := ExportEnd(lines.Bytes()); {
+		end, ok := ExportEnd(lines.Bytes())
+		switch want := max(end.Lines, end.Count); {
 		case !ok:
 			if err := each(lines.Bytes(), total); err != nil {
-				return count, err
+				return end, err
 			}
 		case end.Error != "":
-			return count, fmt.Errorf("the export failed: %s", end.Error)
-		case !end.Finished || end.Count != count || lines.Scan():
-			return count, fmt.Errorf("the export is damaged: it ends after %d messages, and should have %d", count, end.Count)
+			return end, fmt.Errorf("the export failed: %s", end.Error)
+		case !end.Finished || want != count || lines.Scan():
+			return end, fmt.Errorf("the export is damaged: it ends after %d lines, and should have %d", count, want)
 		default:
-			return count, nil
+			return end, nil
 		}
 	}
-	return count, errors.Join(fmt.Errorf("%w any more: the export broke off after %d messages", ErrNoAnswer, count), lines.Err())
+	return end, errors.Join(fmt.Errorf("%w any more: the export broke off after %d lines", ErrNoAnswer, count), lines.Err())
 }
 
-// ExportEnd tells the line that ends an export from a message's.
+// ExportEnd tells the line that ends an export from the others.
 func ExportEnd(line []byte) (end apitypes.ExportEnd, ok bool) {
 	if !bytes.HasPrefix(line, []byte(`{"finished":`)) {
 		return end, false

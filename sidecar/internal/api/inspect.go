@@ -17,7 +17,7 @@ type Inspector interface {
 	Pending(ctx context.Context, filter apitypes.PendingFilter, after string, limit int) (apitypes.PendingPage, error)
 	Message(ctx context.Context, ref string) (apitypes.PendingRecord, error)
 	Forecast(ctx context.Context) apitypes.Forecast
-	Export(ctx context.Context, begin func(total int64), w io.Writer) (count int64, err error)
+	Export(ctx context.Context, begin func(total int64), w io.Writer) (apitypes.ExportEnd, error)
 	Import(ctx context.Context, request apitypes.ImportRequest) (apitypes.Imported, error)
 }
 
@@ -69,7 +69,7 @@ func addInspect(api huma.API, joined func() (Inspector, error)) {
 
 	exporting := operation(http.MethodGet, "/export", "export", "Export all pending messages")
 	exporting.Responses = map[string]*huma.Response{"200": {
-		Description: `A line of JSON for each message, and last {"finished", "count", "error"}. An answer without that was cut short.`,
+		Description: `A line of JSON for each message and each thing remembered, and last {"finished", "count", "format", "lines", "lacks", "error"}. An answer without that was cut short.`,
 		Content:     map[string]*huma.MediaType{jsonLines: {}},
 	}}
 	huma.Register(api, exporting, func(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
@@ -82,7 +82,7 @@ func export(ctx context.Context, c huma.Context, joined func() (Inspector, error
 	begun := false
 	i, err := joined()
 	if err == nil {
-		end.Count, err = i.Export(ctx, func(total int64) {
+		end, err = i.Export(ctx, func(total int64) {
 			c.SetHeader("Content-Type", jsonLines)
 			c.SetHeader(apitypes.ExportTotalHeader, strconv.FormatInt(total, 10))
 			begun = true

@@ -31,6 +31,7 @@ type exportOpened struct {
 	Export  string
 	Shards  []shard.ID
 	Pending int64
+	Format  int // 0 from an instance that writes format 1
 }
 
 type exportRead struct {
@@ -40,7 +41,8 @@ type exportRead struct {
 
 type exportPage struct {
 	Lines []byte
-	Count int64
+	Count int64 // of messages
+	Stuck int64 // operations that wait to be passed on
 	Last  bool
 }
 
@@ -79,7 +81,7 @@ func (s *Service) openExportHere(ctx context.Context, _ struct{}) (opened export
 		return opened, apitypes.Errorf(http.StatusTooManyRequests, "%d exports are under way, which is the most; try again later", maxExports)
 	}
 	name := rand.Text()
-	opened.Export = name
+	opened.Export, opened.Format = name, apitypes.ExportFormat
 	for _, v := range view.Shards {
 		opened.Shards, opened.Pending = append(opened.Shards, v.ID), opened.Pending+v.Pending
 	}
@@ -145,7 +147,6 @@ func (e *export) nextPage() (page exportPage, err error) {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false)
-	var held shard.Held
 	for scanned := 0; len(e.view.Shards) > 0 && lines.Len() < exportPageBytes && scanned < maxScanned; scanned++ {
 		v := e.view.Shards[0]
 		if e.walk == nil {
@@ -158,14 +159,8 @@ func (e *export) nextPage() (page exportPage, err error) {
 			e.walk, e.view.Shards = nil, e.view.Shards[1:]
 			continue
 		}
-		ok := err == nil
-		if ok {
-			ok, err = held.Read(v.ID, stored)
-		}
-		if ok {
-			if line, ok := held.Line(e.cfg, e.journals[v.ID.Source].ID); ok {
-				page.Count, err = page.Count+1, encoder.Encode(line)
-			}
+		if err == nil {
+			err = e.write(&page, encoder, v.ID, stored)
 		}
 		if err != nil {
 			return page, err
@@ -173,4 +168,26 @@ func (e *export) nextPage() (page exportPage, err error) {
 	}
 	page.Lines, page.Last = lines.Bytes(), len(e.view.Shards) == 0
 	return page, nil
+}
+
+func (e *export) write(page *exportPage, to *json.Encoder, id shard.ID, stored wheel.Stored) error {
+	journal := e.journals[id.Source].ID
+	if line, ok := shard.NoteLine(e.cfg, id, journal, stored); ok {
+		return to.Encode(line)
+	}
+	var held shard.Held
+	if ok, err := held.Read(id, stored); !ok {
+		if held.StuckOperation() {
+			page.Stuck++
+		}
+		return err
+	}
+	line, ok := held.Line(e.cfg, journal)
+	if !ok {
+		return nil
+	}
+	if line.Kind == "" {
+		page.Count++
+	}
+	return to.Encode(line)
 }

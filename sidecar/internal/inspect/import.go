@@ -32,16 +32,33 @@ type numberedLine struct {
 // Import checks all of a request's lines, and then parks them.
 func (s *Service) Import(ctx context.Context, req apitypes.ImportRequest) (result apitypes.Imported, err error) {
 	batches, journals := map[shard.ID][]numberedLine{}, s.local.Journals()
+	lines, first, messages := make([]*shard.Line, len(req.Lines)), max(req.First, 1), 0
 	for i, text := range req.Lines {
-		line := numberedLine{max(req.First, 1) + i, text}
-		id, err := s.place(line, journals, req.Again)
+		line := numberedLine{first + i, text}
+		if lines[i], _, err = s.parse(line); err != nil {
+			return result, err
+		}
+		if lines[i].Kind == shard.ScheduleKind {
+			continue // only the configuration file makes one
+		} else if lines[i].Kind == "" {
+			messages++
+		}
+		id, err := s.place(line, lines[i], journals, req.Again)
 		if err != nil {
 			return result, err
 		}
 		batches[id] = append(batches[id], line)
 	}
+	if !req.AllowMissing {
+		if !req.DryRun {
+			req.Declaring = nil
+		}
+		if err := s.checkTargets(ctx, first, lines, req.Declaring); err != nil {
+			return result, err
+		}
+	}
 	if req.DryRun {
-		return apitypes.Imported{Imported: len(req.Lines), DryRun: true}, nil
+		return apitypes.Imported{Imported: messages, DryRun: true}, nil
 	}
 
 	owners := s.survey(ctx).owners
@@ -71,7 +88,7 @@ func (s *Service) Import(ctx context.Context, req apitypes.ImportRequest) (resul
 func (s *Service) parse(line numberedLine) (*shard.Line, *shard.Arrival, error) {
 	var arrival *shard.Arrival
 	parsed, err := shard.ParseLine(line.Text)
-	if err == nil {
+	if err == nil && parsed.Kind != shard.ScheduleKind {
 		arrival, err = parsed.Arrival(s.cfg, line.Number)
 	}
 	if err != nil {
@@ -80,18 +97,14 @@ func (s *Service) parse(line numberedLine) (*shard.Line, *shard.Arrival, error) 
 	return parsed, arrival, nil
 }
 
-// place checks a line, and says which shard it is for.
-func (s *Service) place(line numberedLine, journals map[string]Journal, again bool) (id shard.ID, err error) {
-	parsed, _, err := s.parse(line)
-	if err != nil {
-		return id, err
-	}
+// place says which shard it is for.
+func (s *Service) place(line numberedLine, parsed *shard.Line, journals map[string]Journal, again bool) (id shard.ID, err error) {
 	id.Source = cmp.Or(parsed.Source, s.cfg.InboxTopic())
 	switch journal, ok := journals[id.Source]; {
 	case !ok:
 		return id, apitypes.Errorf(http.StatusUnprocessableEntity,
 			"line %d: %.249q is not a source of this deployment; create that topic and add it to sources, or remove source from the line", line.Number, id.Source)
-	case parsed.Journal == journal.ID && !again:
+	case parsed.Journal == journal.ID && parsed.Kind == "" && !again:
 		return id, apitypes.Errorf(http.StatusConflict,
 			"line %d was exported from this deployment, which has that message still or has released it; to release it again all the same, import with --again", line.Number)
 	default:

@@ -34,6 +34,9 @@ type Instance interface {
 	Members(ctx context.Context) (map[string]string, error)
 	Journals() map[string]Journal
 	View(ctx context.Context) (*View, error)
+	// Listing has every declaration that has been acknowledged.
+	Listing(ctx context.Context) (apitypes.Listing, error)
+	Schedules() []config.Schedule
 	// Import returns once the batch has been committed.
 	Import(ctx context.Context, id shard.ID, batch string, arrivals []*shard.Arrival) (apitypes.Imported, error)
 }

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,7 +17,7 @@ import (
 	"github.com/tarry/tarry/wheel"
 )
 
-// batchKeptMs is how long a shard remembers that it has imported a batch.
+// batchKeptMs is how long a shard remembers that it has imported a batch, and a message after that was due.
 const batchKeptMs = 7 * 24 * 3_600_000
 
 // An Arrival is an imported message that has been checked.
@@ -24,10 +25,18 @@ type Arrival struct {
 	atMs int64
 	name string
 	m    message
+	// identity is the same in every export that has the message. It is empty if the line is not from an export.
+	identity string
+	// note is set, and nothing else, if the line is not a message.
+	note *wheel.Message
 }
 
 // Arrival returns the message that a line describes. Its number in the file serves as its origin if it has none.
 func (l *Line) Arrival(cfg *config.Config, number int) (*Arrival, error) {
+	if l.Kind != "" {
+		note, err := l.note()
+		return &Arrival{note: note}, cmp.Or(err, l.checkLabels(cfg))
+	}
 	content, err := l.Record()
 	if err != nil {
 		return nil, err
@@ -57,7 +66,29 @@ func (l *Line) Arrival(cfg *config.Config, number int) (*Arrival, error) {
 	} else if err := l.checkTarget(cfg); err != nil {
 		return nil, err
 	}
+	if l.Journal != "" {
+		m := &a.m
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q %q %d %d %q %x", l.Journal, l.Partition, m.origin, m.target, a.name, m.dueMs, m.attempt, m.key, sha256.Sum256(m.value)))
+		a.identity = batchPrefix + "/" + string(sum[:16])
+	}
 	return a, cmp.Or(l.checkLabels(cfg), l.checkTimes())
+}
+
+// Needs says what the line's target must be for the message not to become a dead letter: any of those that are true.
+func (l *Line) Needs() (exchange, queue, topic bool) {
+	if l.Kind != "" || l.Death != "" {
+		return false, false, false
+	}
+	switch stage(slices.Index(stageNames[:], l.Stage)) {
+	case toTarget:
+		return false, true, true
+	case toExchange:
+		return true, false, false
+	case toTopic, toReplyTopic:
+		return false, false, true
+	default:
+		return false, true, false
+	}
 }
 
 func (l *Line) checkTarget(cfg *config.Config) error {
@@ -65,7 +96,7 @@ func (l *Line) checkTarget(cfg *config.Config) error {
 		return errors.New("it has no target")
 	}
 	if l.Stage == stageNames[toExchange] {
-		return nil // one that is missing when the message is due makes it a dead letter
+		return nil
 	}
 	if l.Stage == stageNames[toTopic] && strings.HasPrefix(l.Target, cfg.FederationPrefix()) {
 		return header.CheckTopic(l.Target)
@@ -124,29 +155,65 @@ func (l *Line) checkTimes() (err error) {
 	return nil
 }
 
-// Import stages a batch of messages, unless it has done so before. Like Ingest, it is durable after a step that parks.
+// Import stages a batch of lines, unless it has done so before. Like Ingest, it is durable after a step that parks.
 func (s *Shard) Import(batch string, arrivals []*Arrival, nowMs int64) (result apitypes.Imported, err error) {
-	if _, done, err := s.wheel.Get(batchPrefix + batch); done || err != nil {
-		return apitypes.Imported{Repeated: len(arrivals)}, err
+	_, done, err := s.wheel.Get(batchPrefix + batch)
+	if err != nil {
+		return result, err
 	}
+	// Put last, so that two equal messages of one batch are both taken.
+	notes := []wheel.Message{{Name: batchPrefix + batch, Note: true, DueMs: nowMs + batchKeptMs, Payload: []byte{}}}
 	for _, a := range arrivals {
-		if a.atMs < nowMs {
-			a.m.sentMs = nowMs // the time that it spent in a file is not lateness
+		if a.note != nil {
+			if a.note.DueMs > nowMs {
+				notes = append(notes, *a.note)
+			}
+			continue
 		}
-		taken, err := s.arrive(a)
-		if err != nil {
+		repeated, taken := done, false
+		if !repeated && a.identity != "" {
+			_, repeated, err = s.wheel.Get(a.identity)
+		}
+		if err == nil && !repeated {
+			taken, err = s.arrive(a, nowMs)
+		}
+		switch {
+		case err != nil:
 			return result, err
-		} else if taken {
-			result.Imported++
-		} else {
+		case repeated:
+			result.Repeated++
+		case !taken:
 			result.Kept++
+		default:
+			if result.Imported++; a.identity != "" {
+				notes = append(notes, wheel.Message{Name: a.identity, Note: true, DueMs: max(a.atMs, nowMs) + batchKeptMs, Payload: []byte{}})
+			}
 		}
 	}
-	return result, s.wheel.Put(wheel.Message{Name: batchPrefix + batch, Note: true, DueMs: nowMs + batchKeptMs, Payload: []byte{}})
+	if done {
+		return result, nil
+	}
+	return result, s.putIfFree(notes)
+}
+
+func (s *Shard) putIfFree(notes []wheel.Message) error {
+	for _, note := range notes {
+		_, found, err := s.wheel.Get(note.Name)
+		if err == nil && !found {
+			err = s.wheel.Put(note)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // arrive never replaces a pending message, which is either the same one or was sent to replace it.
-func (s *Shard) arrive(a *Arrival) (taken bool, err error) {
+func (s *Shard) arrive(a *Arrival, nowMs int64) (taken bool, err error) {
+	if a.atMs < nowMs {
+		a.m.sentMs = nowMs // the time that it spent in a file is not lateness
+	}
 	if a.name == "" {
 		s.stage(&a.m, a.atMs)
 		return true, nil
@@ -159,9 +226,19 @@ func (s *Shard) arrive(a *Arrival) (taken bool, err error) {
 	if err == nil && !held.Note {
 		err = rival.decode(held.Payload)
 	}
-	// An id can be on several partitions, which meet here if this source has fewer. Only the first keeps its name.
-	if taken = err == nil && strings.HasPrefix(a.name, idPrefix) && rival.origin != "" && rival.origin != a.m.origin && a.m.cron == ""; taken {
+	switch {
+	case err != nil:
+		return false, err
+	case strings.HasPrefix(a.name, idPrefix):
+		// An id can be on several partitions, which meet here if this source has fewer. Only the first keeps its name.
+		taken = rival.origin != "" && rival.origin != a.m.origin && a.m.cron == ""
+	case held.Note: // in another cluster, the same receipt is another message's
+		taken = !slices.Equal(held.Payload, a.m.fingerprint())
+	default:
+		taken = !slices.Equal(rival.fingerprint(), a.m.fingerprint())
+	}
+	if taken {
 		s.stage(&a.m, a.atMs)
 	}
-	return taken, err
+	return taken, nil
 }

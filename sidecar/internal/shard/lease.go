@@ -78,9 +78,15 @@ func (s *Shard) acknowledge(in *input, topology *router.Topology) error {
 	case err != nil:
 		return err
 	case found && !held.Note:
-		if err := m.decode(held.Payload); err != nil {
+		var kept message
+		if err := kept.decode(held.Payload); err != nil {
 			return err
 		}
+		if in.carriesOtherThan(&kept) {
+			s.stage(&kept, held.DueMs) // it gives up the receipt, and is still retried
+			break
+		}
+		m = kept
 		if in.req.Op == header.OpAck {
 			return s.wheel.Put(settled(name, &m, q, in.nowMs))
 		}
@@ -98,6 +104,17 @@ func (s *Shard) acknowledge(in *input, topology *router.Topology) error {
 		return nil
 	}
 	return s.put(name, &m, in.settle(&m, q))
+}
+
+// carriesOtherThan reports whether a receipt has come round again for another message, as after an import from
+// another cluster. A consumer may change the value that it nacks, but not one that it leases.
+func (in *input) carriesOtherThan(kept *message) bool {
+	d, op := in.req.Delivery, in.req.Op
+	if d.Omitted || op == header.OpAck {
+		return false
+	}
+	return d.Origin != "" && d.Origin != kept.origin && kept.origin != d.Receipt ||
+		op == header.OpLease && len(in.record.Value) > 0 && !slices.Equal(in.record.Value, kept.value)
 }
 
 // settle puts m in the state that the operation asks for, and returns when that is next to be looked at.

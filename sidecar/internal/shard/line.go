@@ -15,12 +15,18 @@ import (
 	"github.com/tarry/tarry/wheel"
 )
 
-// LineFormat numbers the format of an export, which docs/backup.md describes.
-const LineFormat = 1
+// The kinds of line that are not a message, which has none.
+const (
+	// ScheduleKind is one of the configuration file's schedules. Its ID is its name.
+	ScheduleKind = "schedule"
+	dedupeKind   = "dedupe"
+	settledKind  = "settled"
+)
 
-// A Line is a pending message in an export.
+// A Line is a pending message in an export, or something that a shard remembers.
 type Line struct {
 	Format    int    `json:"format"`
+	Kind      string `json:"kind,omitempty"`
 	Journal   string `json:"journal,omitempty"`
 	Source    string `json:"source,omitempty"`
 	Partition int32  `json:"partition"`
@@ -54,6 +60,8 @@ type Line struct {
 	Spread    uint32 `json:"spread,omitempty"`
 	StampMs   int64  `json:"stamp_ms,omitempty"`
 	MovedMs   int64  `json:"moved_ms,omitempty"`
+
+	Fingerprint []byte `json:"fingerprint,omitempty"`
 }
 
 var stageNames = [stageCount]string{
@@ -86,11 +94,11 @@ func (b *blob) UnmarshalJSON(data []byte) error {
 }
 
 // Line names the deployment's own topics by leaving them out, so that it fits a deployment of any name. It reports
-// false for what belongs to this deployment alone: its file's schedules, and answers to its API's requests.
+// false for an answer to one of the API's own requests, which nobody will be waiting for.
 func (h *Held) Line(cfg *config.Config, journal string) (Line, bool) {
 	m := &h.m
 	l := Line{
-		Format: LineFormat, Journal: journal, Source: unless(h.id.Source, cfg.InboxTopic()), Partition: h.id.Partition,
+		Format: apitypes.ExportFormat, Journal: journal, Source: unless(h.id.Source, cfg.InboxTopic()), Partition: h.id.Partition,
 		AtMs: new(h.atMs), Stage: stageNames[m.stage], Target: unless(m.target, cfg.DLQTopic()), Message: h.Content(),
 		Priority: m.priority, Origin: blob(h.origin()), OriginID: blob(m.originID), ExpiresMs: m.expiresMs,
 		ReplyTo: unless(m.replyTo, cfg.RepliesTopic()), Cron: m.cron, CatchUp: m.catchUp, Window: m.window, TZ: m.tz,
@@ -102,6 +110,8 @@ func (h *Held) Line(cfg *config.Config, journal string) (Line, bool) {
 	} else if strings.HasPrefix(h.name, leasePrefix) {
 		_, receipt, _ := strings.Cut(h.name, " ")
 		l.Receipt = blob(receipt)
+	} else if name, ok := strings.CutPrefix(h.name, schedulePrefix); ok {
+		l.Kind, l.ID = ScheduleKind, blob(name)
 	}
 	if m.routingKey != nil {
 		l.RoutingKey = new(blob(m.routingKey))
@@ -112,7 +122,7 @@ func (h *Held) Line(cfg *config.Config, journal string) (Line, bool) {
 	if m.hasTTL {
 		l.TTLMs = new(m.ttlMs)
 	}
-	return l, !strings.HasPrefix(h.name, schedulePrefix) && m.target != cfg.RepliesTopic()
+	return l, m.target != cfg.RepliesTopic()
 }
 
 func unless(s, implied string) string {
@@ -133,10 +143,14 @@ func ParseLine(data []byte) (*Line, error) {
 		err = fmt.Errorf("%s cannot be this %s", strings.TrimPrefix(wrong.Field, "Message."), kind)
 	}
 	switch {
-	case l.Format > LineFormat:
+	case l.Format > apitypes.ExportFormat:
 		return nil, fmt.Errorf("format %d: %w", l.Format, wheel.ErrNewerFormat)
-	case l.Format != LineFormat && (wrong == nil || wrong.Field != "format"):
-		return nil, fmt.Errorf(`it lacks "format": %d, so it is not from tarry export`, LineFormat)
+	case l.Format < 1 && (wrong == nil || wrong.Field != "format"):
+		return nil, errors.New(`it lacks "format", so it is not from tarry export`)
+	case l.Kind == apitypes.TopologyKind:
+		return nil, errors.New("it holds the topology, which is for /v1/declare; tarry import does that by itself")
+	case !slices.Contains([]string{"", ScheduleKind, dedupeKind, settledKind}, l.Kind):
+		return nil, fmt.Errorf("there is no kind %.40q", l.Kind)
 	case err != nil:
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "json: "))
 	case l.AtMs == nil:

@@ -35,11 +35,13 @@ func (o *owner) export() (lines []string) {
 }
 
 func lineOf(t testing.TB, cfg *config.Config, stored wheel.Stored) string {
+	line, exported := NoteLine(cfg, ID{"orders", 0}, "01", stored)
 	var h Held
 	ok, err := h.Read(ID{"orders", 0}, stored)
-	must(t, err)
-	line, exported := h.Line(cfg, "01")
-	if !ok || !exported {
+	if must(t, err); ok {
+		line, exported = h.Line(cfg, "01")
+	}
+	if !exported {
 		return ""
 	}
 	text, err := json.Marshal(line)
@@ -86,7 +88,7 @@ func TestALineKeepsEveryFieldOfAMessage(t *testing.T) {
 	cfg := config.Default()
 	a, err := arrivalOf(cfg, lineOf(t, cfg, wheel.Stored{Message: wheel.Message{DueMs: epochMs, Name: "I\xfb", Payload: m.appendTo(nil)}}))
 	must(t, err)
-	if a.m.hasDueMs = true; !reflect.DeepEqual(*a, Arrival{epochMs, "I\xfb", m}) {
+	if a.m.hasDueMs = true; !reflect.DeepEqual(*a, Arrival{atMs: epochMs, name: "I\xfb", m: m, identity: a.identity}) {
 		t.Errorf("got %+v, want %+v", *a, m)
 	}
 }
@@ -119,9 +121,78 @@ func TestImportingNeitherRepeatsNorReplaces(t *testing.T) {
 	w.expect("out", "newer", "plain", "first", "from another partition")
 }
 
+func TestALaterExportAddsOnlyWhatIsNew(t *testing.T) {
+	old, next := newWorld(t, ""), newWorld(t, "")
+	from, to := old.take(wheel.NewMemoryStore()), next.take(wheel.NewMemoryStore())
+	old.send("a", "tarry-delay", "720h")
+	old.send("a", "tarry-delay", "720h")
+	old.send("cancelled", "tarry-delay", "720h", "tarry-id", "x")
+	from.run()
+	to.importLines("first", from.export()...)
+	next.send("", "tarry-op", "cancel", "tarry-id", "x")
+	from.runFor(240 * time.Hour)
+	to.runFor(240 * time.Hour)
+	old.send("b", "tarry-delay", "720h")
+	from.run()
+	if got := to.importLines("second", from.export()...); got != (apitypes.Imported{Imported: 1, Repeated: 3}) {
+		t.Errorf("got %+v", got)
+	}
+	to.runFor(2000 * time.Hour)
+	if next.expect("out", "a", "a", "b"); to.wheel.HasNames() {
+		t.Error("the import is remembered for ever")
+	}
+}
+
+func TestAnExportHoldsDedupeIDsAndSettledReceipts(t *testing.T) {
+	old, next := newWorld(t, queues), newWorld(t, queues)
+	from, to := old.take(wheel.NewMemoryStore()), next.take(wheel.NewMemoryStore())
+	old.send("a", "tarry-dedupe-id", "\xff")
+	from.run()
+	old.answer(old.on("jobs")[0], "lease", "tarry-receipt", "r")
+	old.answer(old.on("jobs")[0], "ack", "tarry-receipt", "r")
+	from.run()
+	if got := to.importLines("one", from.export()...); got != (apitypes.Imported{}) || to.Pending() != 0 {
+		t.Errorf("got %+v", got)
+	}
+	next.send("a", "tarry-dedupe-id", "\xff")
+	next.answer(old.on("jobs")[0], "nack", "tarry-receipt", "r")
+	to.runFor(time.Minute)
+	next.expect("jobs")
+}
+
+// A new cluster's offsets, and so its receipts, start again.
+func TestAnImportedLeaseAndAnotherWithItsReceiptAreBothRetried(t *testing.T) {
+	const line = `{"format":1,"at_ms":1800000020000,"stage":"leased","target":"jobs","receipt":"jobs/0/0","attempt":1,"origin":"old/0/0","value":"imported"}`
+	for script, want := range map[string][]string{
+		"import lease":     {"new", "new", "imported"},
+		"import nack":      {"new", "new", "imported"},
+		"lease import":     {"new", "new", "imported"},
+		"lease ack import": {"new", "imported"},
+	} {
+		t.Run(script, func(t *testing.T) {
+			w := newWorld(t, queues)
+			w.send("new")
+			o := w.take(wheel.NewMemoryStore())
+			for word := range strings.FieldsSeq(script) {
+				if word == "import" {
+					o.importLines("one", line)
+				} else {
+					w.answer(w.on("jobs")[0], word, "tarry-receipt", "jobs/0/0")
+					o.run()
+				}
+			}
+			o.runFor(time.Minute)
+			w.expect("jobs", want...)
+		})
+	}
+}
+
 var badLines = map[string]string{
+	`{"format": 2, "at_ms": 1, "kind": "novel"}`:         "no kind",
+	`{"format": 2, "at_ms": 1, "kind": "dedupe"}`:        "needs an id",
+	`{"format": 2, "kind": "topology", "paused": ["a"]}`: "/v1/declare",
 	`[]`:                        "not from tarry export",
-	`{"format": 2, "novel": 1}`: "newer Tarry",
+	`{"format": 3, "novel": 1}`: "newer Tarry",
 	`{"format": "1"}`:           "format cannot be this string",
 	`{"format": 1}`:             "at_ms",
 	`{"format": 1, "at_ms": 1893456000, "target": "out"}`:                   "milliseconds",

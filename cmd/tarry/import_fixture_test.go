@@ -1,0 +1,52 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/fixture"
+)
+
+func TestExportFixturesStillImport(t *testing.T) {
+	t.Parallel()
+	fixture.Each(t, writeExportFixture, func(t *testing.T, set fixture.Set) {
+		text := string(set.Records("export")[0].Value)
+		to, _ := startDev(t, "--dir", t.TempDir(), "--name", "other")
+		if strings.HasPrefix(text, `{"format":1`) { // which has only the messages
+			declareForExport(t, to.URL)
+		}
+		var got apitypes.Imported
+		if tarry(t, "import", writeConfig(t, text), "--yes", "--json", "--url", to.URL).decode(t, &got); got != (apitypes.Imported{Imported: 2}) {
+			t.Errorf("got %+v", got)
+		}
+		tarry(t, "show", "a", "--value", "--url", to.URL).requireOutput(t, "<\xff>")
+		tarry(t, "declare", "list", "--url", to.URL).requireOutput(t, "sms", "paused", "events", "order.*")
+		again := tarry(t, "export", "--url", to.URL)
+		if again.status != 0 || strings.Contains(text, `"dedupe"`) != strings.Contains(again.stdout, `"dedupe"`) {
+			t.Errorf("exported again: %+v", again)
+		}
+	})
+}
+
+func declareForExport(t *testing.T, url string) {
+	tarry(t, "declare", "queue", "sms", "--rate=5/s", "--url", url).requireOutput(t, "")
+	tarry(t, "declare", "exchange", "events", "--type=topic", "--url", url).requireOutput(t, "")
+	tarry(t, "declare", "binding", "--exchange=events", "--queue=sms", "--key=order.*", "--url", url).requireOutput(t, "")
+	tarry(t, "pause", "sms", "--url", url).requireOutput(t, "")
+}
+
+// The messages are for a paused queue, so that they stay pending however old the fixture is.
+func writeExportFixture(t *testing.T, set fixture.Set) {
+	from, _ := startDev(t, "--dir", t.TempDir())
+	declareForExport(t, from.URL)
+	tarry(t, "send", "--target=sms", "--delay=1h", "--id=a", "--dedupe-id=once", "<\xff>", "--url", from.URL).requireOutput(t, "Sent")
+	tarry(t, "send", "--exchange=events", "--routing-key=order.paid", "--delay=2h", "--null", "--url", from.URL).requireOutput(t, "Sent")
+	got := tarry(t, "export", "--url", from.URL)
+	if got.status != 0 {
+		t.Fatal(got.stderr)
+	}
+	set.SaveRecords("export", []*kgo.Record{{Value: []byte(got.stdout)}})
+}

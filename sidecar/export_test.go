@@ -1,0 +1,55 @@
+package sidecar
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestAnExportHoldsWhatWasSentBeforeItOrSaysSo(t *testing.T) {
+	d := deploy(t, toOut)
+	in := d.start()
+	d.send("tarry.inbox", "just sent", "tarry-delay", "1h")
+	if lines := d.export(in); len(lines) != 1 {
+		t.Errorf("the export has %q", lines)
+	}
+	d.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "tarry.inbox", Err: kerr.TopicAuthorizationFailed, Count: 1 << 20})
+	d.await("an export that lacks a record", func() bool { // a fetch that is under way may still bring one
+		d.send("tarry.inbox", "unread", "tarry-delay", "1h")
+		_, text := d.call(in, "GET /v1/export", "")
+		return strings.Contains(text, `"lacks":["up to 1 records of tarry.inbox`)
+	})
+}
+
+func TestAnImportRefusesWhatHasNowhereToGo(t *testing.T) {
+	const daily = "schedules: [{name: daily, cron: '@daily', target: out}]\n"
+	d := deploy(t, daily+"queues: [{name: jobs, partitions: 1}]\nexchanges: [{name: events, type: fanout}]")
+	in := d.start()
+	line := func(fields string) string { return `{"lines": [{"format": 1, "at_ms": 4000000000000, ` + fields + `}]` }
+	for fields, missing := range map[string]string{
+		`"target": "absent"`:                    "no queue or topic",
+		`"target": "out", "stage": "in-queue"`:  "no queue",
+		`"target": "jobs", "stage": "exchange"`: "no exchange",
+		`"target": "events", "stage": "topic"`:  "no topic",
+		`"kind": "schedule", "id": "weekly"`:    "no schedule",
+	} {
+		d.post(in, "/import", line(fields)+"}", 422, "line 1", missing, "--allow-missing")
+		d.post(in, "/import", line(fields)+`, "allow_missing": true}`, 200)
+	}
+	for _, fields := range []string{`"target": "out"`, `"target": "jobs"`, `"target": "events", "stage": "exchange"`} {
+		d.post(in, "/import", line(fields)+"}", 200, `"imported":1`)
+	}
+	d.post(in, "/import", line(`"target": "later"`)+`, "dry_run": true, "declaring": ["later"]}`, 200)
+
+	_, text := d.call(in, "GET /v1/export", "")
+	var schedule string
+	for l := range strings.Lines(text) {
+		if strings.Contains(l, `"kind":"schedule"`) {
+			schedule = l
+		}
+	}
+	d.post(in, "/import", `{"lines": [`+schedule+`]}`, 200, `"imported":0`)
+}

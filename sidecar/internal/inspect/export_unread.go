@@ -1,0 +1,53 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/tarry/tarry/internal/sleep"
+)
+
+const (
+	// unreadWait is how long an export waits for records that were sent before it.
+	unreadWait      = 5 * time.Second
+	unreadLookEvery = 100 * time.Millisecond
+)
+
+// awaitSources waits until the shards have read their sources to where those end now, and otherwise has a sentence
+// for each source that is behind. It does so twice, since a cancel that is read may be passed to another partition.
+func (s *Service) awaitSources(ctx context.Context) (v survey, unread []string, err error) {
+	v = s.survey(ctx)
+	deadline := time.Now().Add(unreadWait)
+	for range 2 {
+		ends, err := s.sourceEnds(ctx, v)
+		if err != nil {
+			return v, nil, fmt.Errorf("cannot tell whether the sources have been read: %w", err)
+		}
+		for unread = s.unread(v, ends); len(unread) > 0; unread = s.unread(v, ends) {
+			if time.Now().After(deadline) || !sleep.For(ctx, unreadLookEvery) {
+				return v, unread, ctx.Err()
+			}
+			v = s.survey(ctx)
+		}
+		deadline = time.Now().Add(unreadWait)
+	}
+	return v, nil, nil
+}
+
+func (s *Service) unread(v survey, ends kadm.ListedOffsets) (sentences []string) {
+	lags := map[string]int64{}
+	for _, held := range s.shardStatuses(v, ends) {
+		if held.Lag > 0 {
+			lags[held.Source] += held.Lag
+		}
+	}
+	for _, source := range slices.Sorted(maps.Keys(lags)) {
+		sentences = append(sentences, fmt.Sprintf("up to %d records of %s that Tarry has not read; export again when tarry status shows no lag", lags[source], source))
+	}
+	return sentences
+}
