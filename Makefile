@@ -10,12 +10,12 @@ BENCH ?=
 CHAOS ?=
 # How long `make fuzz` runs each target.
 FUZZTIME ?= 1m
-# The version of Kafka for `make e2e-kafka3`.
+# The version of Kafka for `make e2e-kafka3` and `make e2e-kafka3-short`.
 KAFKA3 ?= 3.9.2
 
 E2E = go test -tags e2e -count=1 -timeout 15m -parallel $(PARALLEL) -run '$(RUN)' -v ./e2e
 
-.PHONY: build test race fuzz soak lint image e2e e2e-quick e2e-kafka3 e2e-kafka3-short chaos chaos-quick bench kafka clean
+.PHONY: build test race fuzz soak lint image e2e e2e-quick e2e-kafka3 e2e-kafka3-short chaos chaos-quick bench kafka kafka-images clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o tarry ./cmd/tarry
@@ -81,6 +81,11 @@ bench:
 # The tests' broker alone, until interrupted.
 kafka:
 	go run ./e2e/cmd/kafka -port $(PORT)
+
+# Pulls or makes the brokers' images ahead of the tests, which would otherwise do so themselves.
+kafka-images:
+	.ci/image kafka
+	TARRY_E2E_KAFKA=$(KAFKA3) .ci/image kafka
 
 # Also removes the containers that an interrupted test run leaves behind.
 clean:

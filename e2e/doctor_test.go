@@ -55,7 +55,11 @@ func checkDoctor(t *testing.T, d *tarry.Deployment, status int, patterns ...stri
 
 func TestDoctorBeforeAndBesideADeployment(t *testing.T) {
 	d, l := deploy(t)
-	checkDoctor(t, d, 0, "ok transactions", "ok clock .* controller's", "ok topics .* has 0", "warning replication .*NAME.inbox")
+	clock := "skipped clock"
+	if shared.ControllerTellsTime(t) {
+		clock = "ok clock .* controller's"
+	}
+	checkDoctor(t, d, 0, "ok transactions", clock, "ok topics .* has 0", "warning replication .*NAME.inbox")
 	topics, err := shared.Admin.ListTopics(t.Context())
 	must(t, err)
 	groups, err := shared.Admin.ListGroups(t.Context())

@@ -13,9 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/e2e/internal/await"
+	"github.com/tarry/tarry/e2e/internal/kafka"
 	"github.com/tarry/tarry/e2e/internal/ledger"
 	"github.com/tarry/tarry/e2e/internal/tarry"
 	"github.com/tarry/tarry/internal/demo"
@@ -53,6 +55,16 @@ func TestDemo(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// checkDemoLogsIn gives the demo rights on its own names only.
+func checkDemoLogsIn(t *testing.T, broker *kafka.Secured) {
+	t.Parallel()
+	const prefix = "tarry-demo-"
+	broker.Grant(t, kadm.NewACLs().Topics(prefix).Groups(prefix).TransactionalIDs(prefix), kadm.OpAll)
+	d := tarry.New(t, build, broker.Cluster)
+	config := d.File("demo.yaml", fmt.Appendf(nil, "kafka: {brokers: [%q], %s}", broker.Addr(kafka.SASL), password("PLAIN", kafka.Password)))
+	startExample(t, d, nil, build.Binary, "demo", "--config", config).wait(0)
 }
 
 // orderExample returns the first block of code in a page that names orders.cancel. Its topics are the deployment's.

@@ -1,0 +1,19 @@
+package kafka
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// ControllerTellsTime reports whether the cluster has version 1 of DescribeQuorum, the first with timestamps.
+// Kafka 3.1 does not, nor does any cluster that runs on ZooKeeper.
+func (c *Cluster) ControllerTellsTime(t testing.TB) bool {
+	t.Helper()
+	brokers, err := c.Admin.ApiVersions(t.Context())
+	must(t, err)
+	broker := brokers.Sorted()[0]
+	must(t, broker.Err)
+	version, _ := broker.KeyMaxVersion(int16(kmsg.DescribeQuorum))
+	return version >= 1
+}
