@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/calendar"
 	"github.com/tarry/tarry/internal/header"
 )
 
@@ -71,7 +72,7 @@ func (v *validator) schedules() {
 		p := at("schedules").item(i, "schedule", s.Name)
 		v.exchange(p, Source{Target: s.Target, Exchange: s.Exchange})
 		_, err := header.Parse(s.Record().Headers, nowMs, nowMs, v.c.Rules())
-		cron, cronErr := header.ParseCron(s.Cron, nil)
+		cron, cronErr := calendar.ParseCron(s.Cron, nil, header.ParseDuration)
 		switch {
 		case header.CheckTopic(s.Name) != nil:
 			v.fail(p.key("name"), "needs 1 to 249 letters, digits, '.', '_' and '-'")

@@ -21,7 +21,11 @@ import (
 const missedAfterMs = 60_000
 
 func storedCron(text, tz string) (calendar.Cron, error) {
-	return calendar.ParseStoredCron(text, calendar.Zone([]byte(tz)), header.ParseDuration)
+	zone := calendar.Zone([]byte(tz))
+	if cron, err := header.ParseCron(text, zone); err == nil {
+		return cron, nil
+	}
+	return calendar.ParseStoredCron(text, zone, header.ParseDuration)
 }
 
 // recur parks a recurring message for its next occurrence, in the step that releases this one, and turns
@@ -119,6 +123,9 @@ func (s *Shard) keepPlace(name string, m *message) error {
 // startSeries makes a pending message recur. If it was already waiting for its target, each occurrence must
 // still get its queue's delay, and a TTL, of its own.
 func (m *message) startSeries(req *header.Request) {
+	if window, err := calendar.ParseWindow(m.window, nil); err == nil && !window.HasZone() && m.tz != "" && req.TZ == nil {
+		m.window += " " + m.tz // or it would move to UTC
+	}
 	m.cron, m.catchUp, m.tz = text(req.Cron), req.CatchUp, text(req.TZ)
 	if m.stage == inQueue {
 		m.stage = toQueue

@@ -149,6 +149,14 @@ func TestReschedulingAMessageThatWaitsForItsQueue(t *testing.T) {
 	w.expectAll("delayed", "tarry-expires", after(h+time.Minute)...)
 }
 
+func TestReschedulingByCronLeavesTheWindowInItsZone(t *testing.T) {
+	w := newWorld(t, recurring)
+	w.send("a", "tarry-id", "a", "tarry-target", "out", "tarry-window", "19:00-20:00", "tarry-tz", "Asia/Tokyo")
+	w.send("", "tarry-op", "reschedule", "tarry-id", "a", "tarry-cron", "0 9 * * *")
+	w.take(wheel.NewMemoryStore()).runFor(12 * time.Hour)
+	w.expectAll("out", "tarry-due", after(2*time.Hour)...)
+}
+
 // store parks a series as an earlier version did, whatever its expression.
 func (o *owner) store(name, cron string, due time.Duration) {
 	m := message{value: []byte("tick"), target: "out", cron: cron, dueMs: epochMs + due.Milliseconds()}
@@ -163,6 +171,7 @@ func TestStoredSeriesGoOn(t *testing.T) {
 		"0 0 8 1-2 * SUN":    {2 * day, 9 * day, 16 * day, 17 * day, 18 * day},
 		"0 0 8 */15 ? *":     {day, 16 * day, 17 * day},
 		"0 8 */2 * 1":        {2 * day, 10 * day, 17 * day}, // after the one that was pending, as in crontab
+		"@every 863999999.5": {day, 11 * day},
 		"0 8 30 2 */2":       {18 * day, 20 * day},
 		"0 0 8 15,16 * 2#1,": {day, 18 * day},
 	} {
