@@ -93,7 +93,7 @@ func TestDoctorOnWrongSettings(t *testing.T) {
 		`failure group .*session_timeout`,
 		`failure topics \[NAME.journal.NAME.inbox\] .*cleanup.policy=compact`,
 		`failure topics .*NAME.dlq.*replication_factor`,
-		`warning topics \[NAME.inbox\] .*LogAppendTime`,
+		`note topics \[NAME.inbox\] .*will set it to LogAppendTime`,
 		`warning replication \[NAME.journal.NAME.inbox\] .*unclean`,
 		`warning sources \[NAME-in\]`,
 		`failure targets \[NAME-out\]`)

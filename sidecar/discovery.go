@@ -77,6 +77,7 @@ type discovery struct {
 	current  atomic.Pointer[sources]
 
 	doubts map[string]time.Time // since when a source's journal has been missing
+	checks settingsChecks
 }
 
 var errDoubt = errors.New("a journal cannot be found")
@@ -195,6 +196,7 @@ func (d *discovery) refresh(ctx context.Context) error {
 	d.current.Store(&next)
 	d.wake.ring()
 	d.keepQueueTopics(ctx, view, all)
+	d.keepSettings(ctx, view, all)
 	if i := slices.IndexFunc(errs, needsAPerson); i >= 0 {
 		return errs[i]
 	}

@@ -74,17 +74,24 @@ func (s *Sidecar) journalSpec(source string, partitions int) topicSpec {
 }
 
 func (spec topicSpec) String() string {
-	var settings []string
-	for _, key := range slices.Sorted(maps.Keys(spec.settings)) {
-		settings = append(settings, key+"="+spec.settings[key])
+	return fmt.Sprintf("%d partitions and %s", spec.partitions, listSettings(spec.settings))
+}
+
+func listSettings(settings map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		pairs = append(pairs, key+"="+settings[key])
 	}
-	return fmt.Sprintf("%d partitions and %s", spec.partitions, strings.Join(settings, ", "))
+	return strings.Join(pairs, ", ")
 }
 
 // provision makes sure that a topic exists and can be used as intended. With grow, it also makes sure of
-// the number of partitions.
+// the number of partitions. What is only tuning it leaves to keepSettings.
 func (s *Sidecar) provision(ctx context.Context, spec topicSpec, grow bool) (topics.Info, error) {
-	for asked := false; ; asked = true {
+	// A broker may create the topic first, so any of these can follow another.
+	var created, grown bool
+	mended := map[string]bool{}
+	for {
 		infos, err := topics.Inspect(ctx, s.admin, spec.name)
 		if err != nil {
 			return topics.Info{}, err
@@ -93,48 +100,67 @@ func (s *Sidecar) provision(ctx context.Context, spec topicSpec, grow bool) (top
 		if err := permitted(info, spec.needs...); err != nil {
 			return info, err
 		}
-		if info.Err == nil && len(info.InSync) > 0 && (!grow || len(info.InSync) >= spec.partitions) {
-			return info, checkSettings(spec, info)
-		}
-		if !asked && (info.Absent() || info.Err == nil) {
-			if err := s.createOrGrow(ctx, spec, info.Absent()); err != nil {
-				return info, err
+		switch key, unfit := checkSettings(spec, info); {
+		case info.Absent() && !created:
+			created, err = true, s.createOrGrow(ctx, spec, true)
+		case info.Err != nil || len(info.InSync) == 0:
+		case unfit != nil:
+			if !s.cfg.CreateTopics || !info.Settings[key].Default {
+				err = unfit
+			} else if !mended[key] {
+				mended[key], err = true, s.makeFit(ctx, spec, info, key, unfit)
 			}
+		case !grow || len(info.InSync) >= spec.partitions:
+			return info, nil
+		case !grown:
+			grown, err = true, s.createOrGrow(ctx, spec, false)
+		}
+		if err != nil {
+			return info, err
 		}
 		sleep.For(ctx, 20*time.Millisecond) // until the brokers have heard
 	}
 }
 
-func (s *Sidecar) createOrGrow(ctx context.Context, spec topicSpec, create bool) (err error) {
-	if !s.cfg.CreateTopics {
-		return refuse("topic %s is missing or too small, and create_topics is off; give it %s", spec.name, spec)
-	}
-	admin := kadm.NewClient(s.admin)
-	var detail string
-	if create {
-		settings := map[string]*string{}
-		for key, value := range spec.settings {
-			settings[key] = &value
-		}
-		var resp kadm.CreateTopicResponse
-		resp, err = admin.CreateTopic(ctx, int32(spec.partitions), s.cfg.Kafka.ReplicationFactor, settings, spec.name)
-		detail = resp.ErrMessage
-	} else {
-		var resp kadm.CreatePartitionsResponses
-		if resp, err = admin.UpdatePartitions(ctx, spec.partitions, spec.name); err == nil {
-			err, detail = resp[spec.name].Err, resp[spec.name].ErrMessage
-		}
-	}
+func (s *Sidecar) createOrGrow(ctx context.Context, spec topicSpec, create bool) error {
 	switch {
+	case !s.cfg.CreateTopics:
+		return refuse("topic %s is missing or too small, and create_topics is off; give it %s", spec.name, spec)
+	case create:
+		return s.create(ctx, spec)
+	}
+	resp, err := kadm.NewClient(s.admin).UpdatePartitions(ctx, spec.partitions, spec.name)
+	if err == nil {
+		err = resp[spec.name].Err
+	}
+	switch detail := resp[spec.name].ErrMessage; {
 	case err == nil:
 		s.log.Info("prepared a topic", "topic", spec.name, "partitions", spec.partitions)
 		return nil
-	case errors.Is(err, kerr.TopicAlreadyExists), !create && errors.Is(err, kerr.InvalidPartitions):
+	case errors.Is(err, kerr.InvalidPartitions):
 		return nil // another instance was first
 	case detail != "" && !kerr.IsRetriable(err):
-		return refuse("Kafka will not give topic %s %s: %s (%w)", spec.name, spec, detail, err)
+		return refuse("Kafka will not give topic %s %d partitions: %s (%w)", spec.name, spec.partitions, detail, err)
 	}
-	return fmt.Errorf("creating topic %s: %w", spec.name, err)
+	return fmt.Errorf("adding partitions to topic %s: %w", spec.name, err)
+}
+
+func (s *Sidecar) create(ctx context.Context, spec topicSpec) error {
+	request := topics.Request{Name: spec.name, Partitions: spec.partitions, Replicas: s.cfg.Kafka.ReplicationFactor, Settings: spec.settings}
+	got, err := request.Create(ctx, s.admin)
+	switch answer, answered := errors.AsType[*kerr.Error](err); {
+	case err == nil && maps.Equal(got, spec.settings):
+		s.log.Info("prepared a topic", "topic", spec.name, "partitions", spec.partitions)
+	case err == nil:
+		s.log.Info("prepared a topic with what the cluster allows; tarry doctor says what that means", "topic", spec.name,
+			"partitions", spec.partitions, "settings", listSettings(got), "wanted", listSettings(spec.settings))
+	case errors.Is(err, kerr.TopicAlreadyExists): // another instance was first, or a broker
+	case answered && !answer.Retriable && !errors.Is(err, kerr.UnknownServerError) && !errors.As(err, new(*kadm.AuthError)):
+		return refuse("Kafka will not give topic %s %s: %w", spec.name, spec, err)
+	default:
+		return fmt.Errorf("creating topic %s: %w", spec.name, err)
+	}
+	return nil
 }
 
 func permitted(info topics.Info, ops ...kadm.ACLOperation) error {
@@ -146,16 +172,33 @@ func permitted(info topics.Info, ops ...kadm.ACLOperation) error {
 	return nil
 }
 
-func checkSettings(spec topicSpec, info topics.Info) error {
-	if spec.settings["cleanup.policy"] != "compact" || info.CleanupPolicy == "" {
-		return nil
-	}
-	if info.CleanupPolicy != "compact" {
-		return refuse("topic %s has cleanup.policy=%s, so Kafka would delete what Tarry still needs; set it to compact",
+// checkSettings refuses a topic that would break a promise, and names the setting.
+func checkSettings(spec topicSpec, info topics.Info) (key string, err error) {
+	switch {
+	case spec.settings["cleanup.policy"] != "compact" || info.CleanupPolicy == "":
+	case info.CleanupPolicy != "compact":
+		return "cleanup.policy", refuse("topic %s has cleanup.policy=%s, so Kafka would delete what Tarry still needs; set it to compact",
 			spec.name, info.CleanupPolicy)
+	case spec.settings["max.message.bytes"] != "" && info.MaxBytes < minJournalBatchBytes:
+		return "max.message.bytes", refuse("topic %s has max.message.bytes=%d; set it to at least %d", spec.name, info.MaxBytes, minJournalBatchBytes)
 	}
-	if spec.settings["max.message.bytes"] != "" && info.MaxBytes < minJournalBatchBytes {
-		return refuse("topic %s has max.message.bytes=%d; set it to at least %d", spec.name, info.MaxBytes, minJournalBatchBytes)
+	return "", nil
+}
+
+// makeFit replaces the default that checkSettings refused, or adds to the refusal why it cannot.
+func (s *Sidecar) makeFit(ctx context.Context, spec topicSpec, info topics.Info, key string, unfit error) error {
+	mends, err := s.newMender().Mend(ctx, spec.name, info.Settings, spec.settings, []string{key})
+	switch {
+	case err != nil:
+		return err
+	case errors.Is(mends[0].Refusal, topics.ErrLostRecords):
+		return refuse("topic %s has cleanup.policy=%s, and Kafka has already deleted some of its records; "+
+			"to go on with what is left, set it to compact", spec.name, info.CleanupPolicy)
+	case errors.Is(mends[0].Refusal, kerr.TopicAuthorizationFailed):
+		return refuse("%w, or grant AlterConfigs on it so that Tarry can", unfit)
+	case mends[0].Refusal != nil:
+		return refuse("%w; Kafka did not let Tarry do so: %w", unfit, mends[0].Refusal)
 	}
+	s.logMend(spec, mends[0])
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/sidecar/internal/topics"
 )
 
 // partitionsAtOnce keeps a trial of creating topics well below the most that Kafka takes in one request.
@@ -25,7 +27,11 @@ type topic struct {
 	partitions []kmsg.MetadataResponseTopicPartition
 	replicas   int // of the partition that has fewest; 0 if unknown
 	settings   settings
-	refusal    error // why Kafka would not create it
+	origins    map[string]topics.Setting // the same, with which are defaults; nil unless it exists
+	refusal    error                     // why Kafka would not create it
+	// allowed is what the cluster lets a topic have of spec.Settings; nil if it was not asked.
+	allowed map[string]string
+	mends   []topics.Mend // that an instance would make
 }
 
 func (t *topic) is(roles Role) bool { return t.roles&roles != 0 }
@@ -64,10 +70,14 @@ func (e *Exam) describe(ctx context.Context, needs *Needs) error {
 	if err := e.readSettings(ctx, byName); err != nil {
 		return fmt.Errorf("reading the topics' settings: %w", err)
 	}
-	if err := e.tryCreating(ctx, byName); err != nil {
+	if !e.cfg.CreateTopics {
+		return nil
+	}
+	mender := &topics.Mender{Client: e.Client, Deployment: e.cfg.Name, Replicas: e.cfg.Kafka.ReplicationFactor, ValidateOnly: true}
+	if err := e.tryCreating(ctx, byName, mender); err != nil {
 		return fmt.Errorf("asking whether topics can be created: %w", err)
 	}
-	return nil
+	return e.tryMending(ctx, mender)
 }
 
 func (e *Exam) readSettings(ctx context.Context, byName map[string]*topic) error {
@@ -90,10 +100,11 @@ func (e *Exam) readSettings(ctx context.Context, byName map[string]*topic) error
 			e.Find(Topics, Skipped, "Some topics' settings were not checked.", fmt.Sprintf("Kafka did not give them (%v).", err), r.ResourceName)
 			continue
 		}
-		t.settings = settings{}
+		t.settings, t.origins = settings{}, map[string]topics.Setting{}
 		for _, c := range r.Configs {
 			if c.Value != nil {
 				t.settings[c.Name] = *c.Value
+				t.origins[c.Name] = topics.Setting{Value: *c.Value, Default: c.Source != kmsg.ConfigSourceDynamicTopicConfig}
 			}
 		}
 	}
@@ -101,20 +112,50 @@ func (e *Exam) readSettings(ctx context.Context, byName map[string]*topic) error
 }
 
 // tryCreating only validates. Kafka applies its ACLs and policies, and answers with the settings that would result.
-func (e *Exam) tryCreating(ctx context.Context, byName map[string]*topic) error {
-	var requests []*kmsg.CreateTopicsRequest
-	room := 0
+func (e *Exam) tryCreating(ctx context.Context, byName map[string]*topic, mender *topics.Mender) (err error) {
+	var missing, refused []*topic
 	for _, t := range e.topics {
-		if !t.absent() || t.spec == nil || !e.cfg.CreateTopics {
+		if t.absent() && t.spec != nil {
+			t.allowed, missing = t.spec.Settings, append(missing, t)
+		}
+	}
+	if err := e.validate(ctx, byName, missing); err != nil {
+		return err
+	}
+	for _, t := range missing {
+		if !topics.Disallowed(t.refusal) {
 			continue
 		}
+		// Many queues want the same, so the answer for any topic is tried before each is asked about.
+		if t.allowed, err = mender.Allowed(ctx, t.spec.Settings); err != nil {
+			return err
+		}
+		refused = append(refused, t)
+	}
+	if err := e.validate(ctx, byName, refused); err != nil {
+		return err
+	}
+	refused = slices.DeleteFunc(refused, func(t *topic) bool { return !topics.Disallowed(t.refusal) })
+	for _, t := range refused {
+		request := topics.Request{Name: t.name, Partitions: t.spec.Partitions, Replicas: e.cfg.Kafka.ReplicationFactor, Settings: t.spec.Settings}
+		if allowed, err := request.Allowed(ctx, e.Client); err == nil {
+			t.allowed = allowed
+		}
+	}
+	return e.validate(ctx, byName, refused)
+}
+
+func (e *Exam) validate(ctx context.Context, byName map[string]*topic, missing []*topic) error {
+	var requests []*kmsg.CreateTopicsRequest
+	room := 0
+	for _, t := range missing {
 		if room -= t.spec.Partitions; room < 0 {
 			req := kmsg.NewPtrCreateTopicsRequest()
 			req.ValidateOnly = true
 			requests, room = append(requests, req), partitionsAtOnce-t.spec.Partitions
 		}
 		wanted := kmsg.CreateTopicsRequestTopic{Topic: t.name, NumPartitions: int32(t.spec.Partitions), ReplicationFactor: e.cfg.Kafka.ReplicationFactor}
-		for key, value := range t.spec.Settings {
+		for key, value := range t.allowed {
 			wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 		}
 		req := requests[len(requests)-1]
@@ -135,6 +176,7 @@ func (e *Exam) tryCreating(ctx context.Context, byName map[string]*topic) error 
 }
 
 func (t *topic) foresee(answer *kmsg.CreateTopicsResponseTopic) {
+	t.refusal = nil
 	switch err := kerr.ErrorForCode(answer.ErrorCode); {
 	case errors.Is(err, kerr.TopicAlreadyExists): // an instance has just made it
 	case err != nil && answer.ErrorMessage != nil:

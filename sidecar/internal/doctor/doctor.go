@@ -82,6 +82,8 @@ func (e *Exam) Run(ctx context.Context, needs *Needs) {
 	e.checkRights()
 	e.checkPresence()
 	e.checkSettings()
+	e.checkAllowed()
+	e.checkMends()
 	e.checkReplication()
 	e.Try(ctx, Hanging, e.checkHanging)
 	e.Try(ctx, Clock, e.checkClock)

@@ -105,11 +105,15 @@ func (e *Exam) checkCreation(t *topic) {
 			fmt.Sprintf("Set kafka.replication_factor to at most %d, or add brokers.", e.brokers), t.name)
 	case t.refusal != nil:
 		e.Find(Topics, level, fmt.Sprintf("Kafka would not create a topic: %s.%s", strings.TrimSuffix(t.refusal.Error(), "."), purpose),
-			"Create it yourself, as near to what docs/operations.md gives as the cluster allows.", t.name)
+			"Have the cluster allow it. Tarry can do without any setting but cleanup.policy.", t.name)
 	}
 }
 
 func (e *Exam) checkGrowth(t *topic) {
+	if t.is(Inbox) && len(t.partitions) < t.spec.Partitions {
+		e.Find(Topics, Note, fmt.Sprintf("The inbox has %s, fewer than inbox.partitions, and only that many instances can share its work.", count(len(t.partitions), "partition")),
+			"If you need more, add them with Kafka's tools. Tarry does not, since keys would move to other partitions.", t.name)
+	}
 	if t.is(Journal) && len(t.partitions) < t.spec.Partitions && (!e.cfg.CreateTopics || !t.operations.allow(kadm.OpAlter)) {
 		e.Find(Topics, Failure, "A journal has fewer partitions than its source, and Tarry may not add any.",
 			fmt.Sprintf("Give it %d partitions.", t.spec.Partitions), t.name)

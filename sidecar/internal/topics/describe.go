@@ -32,7 +32,9 @@ type Info struct {
 	MaxBytes      int
 	MinInSync     int
 	CleanupPolicy string // empty if the settings could not be read
-	operations    int32
+	// Settings has those that Tarry gives its own topics.
+	Settings   map[string]Setting
+	operations int32
 }
 
 // Absent reports whether Kafka said that there is no such topic.
@@ -117,7 +119,11 @@ func Inspect(ctx context.Context, cl *kgo.Client, names ...string) (map[string]I
 		if resource.Err != nil {
 			info.Err = resource.Err
 		}
+		info.Settings = map[string]Setting{}
 		for _, setting := range resource.Configs {
+			if setting.Value != nil && slices.Contains(knownSettings, setting.Key) {
+				info.Settings[setting.Key] = Setting{*setting.Value, setting.Source != kmsg.ConfigSourceDynamicTopicConfig}
+			}
 			switch value := setting.MaybeValue(); setting.Key {
 			case "max.message.bytes":
 				if n, err := strconv.Atoi(value); err == nil {
