@@ -13,7 +13,7 @@ import (
 func TestSourceDefaults(t *testing.T) {
 	d, l := deploy(t)
 	source := d.CreateTopic("unpaid", 1)
-	d.Configure(`sources: [{topic: NAME-unpaid, target: NAME-out, delay: 3s}]`)
+	d.Configure(`sources: [{topic: NAME-unpaid, target: NAME-out, delay: 3s, start: earliest}]`)
 	plain := ledger.Message{Source: source, Untargeted: true, Untimed: true, Delay: 3 * time.Second}
 	l.Send(plain) // from before Tarry's first start
 	d.Start()

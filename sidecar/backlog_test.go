@@ -14,7 +14,7 @@ import (
 	"github.com/tarry/tarry/dlq"
 )
 
-const shortQueue = "inbox: {target: jobs}\nqueues: [{name: jobs, max_length: 5}]\n"
+const shortQueue = "inbox: {target: jobs, allow: [out]}\nqueues: [{name: jobs, max_length: 5}]\n"
 
 func deployShortQueue(t *testing.T) *deployment {
 	d := deploy(t, shortQueue)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestControlOverHTTPGivesADefiniteAnswer(t *testing.T) {
-	d := deploy(t, "inbox: {target: out}")
+	d := deploy(t, "inbox: {target: out, allow: ['*']}")
 	in := d.start()
 	for bad, words := range map[string]string{
 		`{"id": "a"}`:                    "needs a new time",
@@ -55,7 +55,7 @@ func TestControlOverHTTPGivesADefiniteAnswer(t *testing.T) {
 }
 
 func TestTheClientsControlRecordsAreUnderstood(t *testing.T) {
-	d := deploy(t, "inbox: {target: out}")
+	d := deploy(t, "inbox: {target: out, allow: ['*']}")
 	must(t, d.broker.EnsureTopics("answers"))
 	d.start()
 	inbox, reply := client.Inbox(""), client.ReplyTo("answers")

@@ -76,8 +76,9 @@ type discovery struct {
 	again    chan struct{} // asks for a refresh before its time
 	current  atomic.Pointer[sources]
 
-	doubts map[string]time.Time // since when a source's journal has been missing
-	checks settingsChecks
+	doubts     map[string]time.Time // since when a source's journal has been missing
+	checks     settingsChecks
+	newSources newSources
 }
 
 var errDoubt = errors.New("a journal cannot be found")
@@ -167,7 +168,12 @@ func (d *discovery) refresh(ctx context.Context) error {
 	if err != nil {
 		return refusal{err}
 	}
-	entries := d.registry.List(sourceEntryPrefix)
+	if d.newSources.listedAt.IsZero() {
+		if err := d.checkAllow(ctx, view); err != nil {
+			return err
+		}
+	}
+	entries, listedAt := d.registry.List(sourceEntryPrefix), d.now()
 	all, err := topics.Describe(ctx, d.admin)
 	if err != nil {
 		return err
@@ -180,6 +186,7 @@ func (d *discovery) refresh(ctx context.Context) error {
 		}
 	}
 
+	d.newSources.begin(d.cfg, all, listedAt)
 	names := slices.Collect(maps.Keys(entries))
 	for topic := range all {
 		if name, ok := d.cfg.JournalSource(topic); ok {
@@ -193,6 +200,7 @@ func (d *discovery) refresh(ctx context.Context) error {
 	for _, name := range slices.Compact(names) {
 		errs = append(errs, d.resolve(ctx, name, all, entries[name], next))
 	}
+	d.newSources.end()
 	d.current.Store(&next)
 	d.wake.ring()
 	d.keepQueueTopics(ctx, view, all)
@@ -230,6 +238,18 @@ func (d *discovery) resolve(ctx context.Context, name string, all map[string]top
 		}
 	}
 	delete(d.doubts, name)
+	if stored == nil {
+		var running bool
+		if exists {
+			running, err = hasWritten(ctx, d.admin, src.journal)
+		}
+		if err == nil && !running && src.partitions > 0 {
+			running, err = d.mayStart(ctx, settings, src.id)
+		}
+		if err != nil || !running {
+			return err
+		}
+	}
 
 	if known, ok := next[name]; !ok || known.journalID != journal.ID || len(journal.InSync) < src.partitions {
 		if journal, err = d.provision(ctx, d.journalSpec(name, max(src.partitions, 1)), true); err != nil {

@@ -48,6 +48,8 @@ func (s *Sidecar) diagnose(ctx context.Context, patience time.Duration) (Diagnos
 			x.Try(ctx, doctor.Topics, x.readRegistry)
 		}
 		x.Exam.Run(ctx, x.needs())
+		x.Try(ctx, doctor.ACLs, x.checkAllow)
+		x.checkStarts(ctx)
 		x.CheckLinks(ctx)
 	}
 	x.checkDisk()
@@ -60,6 +62,7 @@ type examiner struct {
 	*doctor.Exam
 	visible map[string]topics.Info
 	state   *declared.State
+	entries map[string][]byte // of the sources that have run
 }
 
 func (x *examiner) listTopics(ctx context.Context) (err error) {
@@ -109,15 +112,15 @@ func (x *examiner) readRegistry(ctx context.Context) error {
 		x.Find(doctor.Targets, doctor.Warning, "Some declared items are not in force as written.", "Mend or delete them with tarry declare.", state.Problems...)
 	}
 	// Listed again, since a journal that an entry names was created before the entry was written.
-	entries := stored.List(sourceEntryPrefix)
+	x.entries = stored.List(sourceEntryPrefix)
 	if x.visible, err = topics.Describe(ctx, x.Client); err == nil {
-		x.checkJournals(entries)
+		x.checkJournals()
 	}
 	return err
 }
 
-func (x *examiner) checkJournals(entries map[string][]byte) {
-	for name, value := range entries {
+func (x *examiner) checkJournals() {
+	for name, value := range x.entries {
 		var entry sourceEntry
 		_, configured := x.cfg.SourceFor(name)
 		_, exists := x.visible[name]
@@ -127,6 +130,31 @@ func (x *examiner) checkJournals(entries map[string][]byte) {
 		case configured && exists && hexID(x.visible[journal].ID) != entry.JournalID && !slices.Contains(x.cfg.AbandonJournals, entry.JournalID):
 			x.Find(doctor.Topics, doctor.Failure, "A journal was deleted or is hidden by ACLs, so its source is not read.",
 				fmt.Sprintf("To give up its pending messages and read the source anew, set abandon_journals: [%q].", entry.JournalID), journal)
+		}
+	}
+}
+
+func (x *examiner) checkAllow(ctx context.Context) error {
+	enforced, err := enforcesACLs(ctx, x.Client, x.cfg.Kafka)
+	if fix := missingAllow(x.cfg, x.state.Topology.Definitions()); enforced && fix != "" {
+		x.Find(doctor.ACLs, doctor.Failure, "Tarry will not start: the cluster enforces ACLs, and a record could have it write to any topic with its own rights.",
+			"In the configuration, "+fix)
+	}
+	return err
+}
+
+func (x *examiner) checkStarts(ctx context.Context) {
+	for name := range x.visible {
+		source, configured := x.cfg.SourceFor(name)
+		if !configured || !needsStart(source) || x.entries[name] != nil {
+			continue
+		}
+		var scan pastScan
+		switch err := scan.look(ctx, x.Client, x.Options, name); {
+		case scan.found:
+			x.Find(doctor.Sources, doctor.Failure, "A new source is not read, because its topic already holds records.", "To choose, "+startChoice+".", name)
+		case err != nil || !scan.finished():
+			x.Find(doctor.Sources, doctor.Skipped, "A new source's records could not all be read. Unless they are all schedules, it needs a start.", "To choose, "+startChoice+".", name)
 		}
 	}
 }

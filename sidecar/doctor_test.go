@@ -200,7 +200,8 @@ sources: [{topic: in, target: out}, {topic: private}]`,
 		has("skipped cluster", "DescribeConfigs on the cluster").
 		has("warning acls [jobs]", "Read on these groups", "start offsets").
 		has("warning acls [jobs.dlq]", "Read on these topics").
-		count(7, 4)
+		has("failure acls []", `inbox: {allow: ["jobs"]}`, "to source private").
+		count(8, 4)
 
 	cfg.Kafka.SASL.Password = "wrong"
 	examine(t, cfg, 0, patience).count(1, 0).has("failure cluster", "password")

@@ -41,6 +41,8 @@ type engine struct {
 	producer  *producer
 	wake      *alarm
 
+	timestamps *timestamps
+
 	slots     map[shard.ID]*slot
 	unsettled bool      // a shard was dropped since the last reconcile
 	retryAt   time.Time // when a slot that could not be taken is looked at again
@@ -67,8 +69,8 @@ func (s *Sidecar) newEngine(d *discovery, g *group, catalog *topics.Catalog, wak
 		Sidecar: s, discovery: d, group: g, catalog: catalog, intake: intake, wake: wake,
 		producer: &producer{instance: s.instance, opts: s.opts, batchBytes: catalog.BatchBytes},
 		backlogs: backlog.NewKeeper(s.admin, s.queueTrouble),
-		pacer:    pace.New(),
-		slots:    map[shard.ID]*slot{}, sweptAt: time.Now(),
+		pacer:    pace.New(), timestamps: newTimestamps(d, g),
+		slots: map[shard.ID]*slot{}, sweptAt: time.Now(),
 	}, err
 }
 
@@ -88,6 +90,7 @@ func (e *engine) run(ctx context.Context) {
 	woken := e.wake.set(ctx)
 	for e.unsettled = true; ctx.Err() == nil; {
 		e.group.working.Lock()
+		e.takeSightings()
 		if woken.Err() != nil || e.unsettled || !e.retryAt.IsZero() && time.Now().After(e.retryAt) {
 			woken = e.wake.set(ctx)
 			e.beginStep()
@@ -227,6 +230,7 @@ func (e *engine) publish() {
 }
 
 func (e *engine) close() {
+	e.timestamps.flush()
 	e.background.Wait()
 	e.backlogs.Close()
 	e.producer.close()

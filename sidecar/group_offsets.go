@@ -3,6 +3,8 @@ package sidecar
 import (
 	"context"
 	"maps"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,17 +14,45 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
-// A sourceOffset is a shard's checkpoint, and when the group's offset was last set to it; zero if it is yet to be.
+const (
+	// unreadSince follows the topic's id in an offset's metadata, and has its format's number. Another format is
+	// taken to say nothing, which can only lengthen a delay.
+	unreadSince = " unread-since/1="
+	// recommitAfterMs is how often a quiet source's offset is committed again, with a later time.
+	recommitAfterMs = 5000
+)
+
+// A sourceOffset is a shard's checkpoint, and a time after which the rest of its source was written, or 0.
 type sourceOffset struct {
 	shard.Position
-	committedAt time.Time
+	unreadSinceMs int64
+	committedAt   time.Time // zero if the group's offset is yet to be set to it
 }
 
-func (g *group) noteOffset(id shard.ID, at shard.Position) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.owned[id] { // or it would be renewed over the next owner's
-		g.sourceOffsets[id] = sourceOffset{Position: at}
+func (o sourceOffset) metadata() string {
+	return retention.CheckpointMetadata(o.Topic) + unreadSince + strconv.FormatInt(o.unreadSinceMs, 10)
+}
+
+func unreadSinceMs(metadata string) int64 {
+	_, number, _ := strings.Cut(metadata, unreadSince)
+	ms, _ := strconv.ParseInt(number, 10, 64)
+	return ms
+}
+
+// noteOffset gives the group a shard's checkpoint. Other shards take that to mean that the cancels before it have
+// been passed on.
+func (e *engine) noteOffset(s *slot) {
+	at := sourceOffset{Position: s.shard.Checkpoint(), unreadSinceMs: s.shard.UnreadSinceMs()}
+	sinceMs := at.unreadSinceMs - s.noted.unreadSinceMs
+	same := at.Position == s.noted.Position && sinceMs >= 0 && sinceMs < recommitAfterMs
+	if !s.reading || same || s.shard.Passing(e.now().UnixMilli()) {
+		return
+	}
+	s.noted = at
+	e.group.mu.Lock()
+	defer e.group.mu.Unlock()
+	if e.group.owned[s.id] { // or it would be renewed over the next owner's
+		e.group.sourceOffsets[s.id] = at
 	}
 }
 
@@ -48,7 +78,7 @@ func (g *group) commitOffsets(ctx context.Context) error {
 			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: id.Source, TopicID: at.Topic})
 		}
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.Metadata = id.Partition, at.Offset, new(retention.CheckpointMetadata(at.Topic))
+		p.Partition, p.Offset, p.Metadata = id.Partition, at.Offset, new(at.metadata())
 		topic := &req.Topics[index[id.Source]]
 		topic.Partitions = append(topic.Partitions, p)
 	}
@@ -69,7 +99,7 @@ func (g *group) commitOffsets(ctx context.Context) error {
 	defer g.mu.Unlock()
 	for id, at := range offsets {
 		if now, ok := g.sourceOffsets[id]; ok && now == at {
-			g.sourceOffsets[id] = sourceOffset{at.Position, time.Now()}
+			g.sourceOffsets[id] = sourceOffset{at.Position, at.unreadSinceMs, time.Now()}
 		}
 	}
 	return nil

@@ -70,6 +70,7 @@ func (i inspected) Report() inspect.Report {
 		}
 		r.Problems = append(r.Problems, "messages are blocked by their target: "+strings.Join(causes, "; "))
 	}
+	r.Problems = append(r.Problems, *e.discovery.newSources.problems.Load()...)
 	if e.disk.Low() {
 		r.Problems = append(r.Problems, "its disk is nearly full, so it reads no sources")
 	}

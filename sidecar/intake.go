@@ -71,6 +71,7 @@ func (e *engine) ingest(ctx context.Context, wait bool) {
 	if !fetches.Empty() {
 		e.followTopology(context.Background()) // a lease needs its queue's timeout
 	}
+	e.takeSightings()
 	now := e.now()
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
 		for _, p := range topic.Partitions {
@@ -84,6 +85,7 @@ func (e *engine) ingest(ctx context.Context, wait bool) {
 			if len(p.Records) > 0 {
 				s.shard.SourceStartsAt(min(p.LogStartOffset, p.Records[0].Offset), now.UnixMilli())
 			}
+			e.timestamps.share(s)
 			var err error
 			for i := 0; i < len(p.Records) && err == nil; i++ {
 				err = s.shard.Ingest(p.Records[i], e.router.Topology, now.UnixMilli())
@@ -92,6 +94,7 @@ func (e *engine) ingest(ctx context.Context, wait bool) {
 				e.drop(s, err)
 				continue
 			}
+			e.timestamps.share(s)
 			s.look()
 			e.noteUnparked(s)
 			if p.Err != nil {

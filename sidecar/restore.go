@@ -109,7 +109,12 @@ func (r *restore) prepare(ctx context.Context) error {
 		}
 	}
 	// A partition with no leader is missing from these answers, and fails only its own take.
-	admin := kadm.NewClient(r.admin)
+	admin, askedMs := kadm.NewClient(r.admin), r.now().UnixMilli()
+	// Fetched before the ends, so that what it says is the older of the two.
+	committed, err := admin.FetchOffsets(ctx, r.cfg.Name)
+	if err != nil {
+		return fmt.Errorf("fetching the offsets of group %s: %w", r.cfg.Name, err)
+	}
 	starts, startErr := admin.ListStartOffsets(ctx, names.Topics()...)
 	ends, endErr := admin.ListEndOffsets(ctx, names.Topics()...)
 	listErr := errors.Join(startErr, endErr)
@@ -136,7 +141,10 @@ func (r *restore) prepare(ctx context.Context) error {
 			if log.Start, err = offset(starts, t.id.Source, t, t.source.id); err == nil {
 				log.End, err = offset(ends, t.id.Source, t, t.source.id)
 			}
-			log.Topic, log.First = t.source.id, log.Start
+			log.Topic, log.First, log.AskedMs = t.source.id, log.Start, askedMs
+			if at, ok := committed.Lookup(t.id.Source, t.id.Partition); ok {
+				log.Unread, log.UnreadSinceMs = at.At, unreadSinceMs(at.Metadata)
+			}
 			if entry := t.source.entry; entry.SourceID == hexID(log.Topic) && int(t.id.Partition) < len(entry.Start) {
 				log.First = entry.Start[t.id.Partition]
 			}

@@ -194,6 +194,7 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	})
 	every(interval, nil, "checking targets", engine.catalog.Refresh)
 	every(interval, nil, "comparing instances", peers.check)
+	every(sightEvery, engine.timestamps.soon, "watching the sources' timestamps", engine.timestamps.round)
 	every(500*time.Millisecond, nil, "committing group offsets", group.commitOffsets)
 	chores.Go(func() { s.shareRates(ctx, engine.pacer) })
 	chores.Go(func() { s.newRetainer(discovery.registry, group).run(ctx) })

@@ -18,7 +18,7 @@ import (
 	"github.com/tarry/tarry/dlq"
 )
 
-const toOut = "inbox: {target: out}\nkafka: {compression: none}\n"
+const toOut = "inbox: {target: out, allow: ['*']}\nkafka: {compression: none}\n"
 
 func (d *deployment) awaitPending(in *instance, count float64) {
 	d.Helper()

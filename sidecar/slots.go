@@ -27,7 +27,7 @@ type slot struct {
 	source source // as it was when the shard was taken
 
 	shard     *shard.Shard       // nil until taken
-	noted     shard.Position     // the last that the group was given
+	noted     sourceOffset       // the last that the group was given
 	justTaken bool               // its first probe is still to start
 	schedules *[]config.Schedule // those that the shard was last told to keep
 	probing   *shard.Shard       // the one that a probe is under way for
@@ -36,6 +36,8 @@ type slot struct {
 	waits     []pace.Wait // as of the last look at the gates
 	reading   bool
 	resumeAt  int64 // the source offset to read from, once claimed
+	// sourceSeenMs is when the source's end was looked up for this shard. An earlier answer may be of another topic.
+	sourceSeenMs int64
 
 	// The last that was known, so that the gauges show an outage as overdue messages and not as none.
 	pending, firstDueMs int64
@@ -108,7 +110,7 @@ func (e *engine) adopt(t *take) {
 	}
 	s.shard, s.source = t.shard, t.source
 	if t.reads() {
-		s.resumeAt = s.shard.Resume(t.sourceLog, e.now().UnixMilli())
+		s.resumeAt, s.sourceSeenMs = s.shard.Resume(t.sourceLog, e.now().UnixMilli()), t.sourceLog.AskedMs
 	}
 	s.look()
 }
@@ -119,7 +121,7 @@ func (e *engine) claimed(s *slot) {
 	if s.reading = int(s.id.Partition) < s.source.partitions; s.reading {
 		e.intake.add(s.id, s.resumeAt)
 	}
-	s.justTaken, s.schedules, s.noted, e.unsettled = true, nil, shard.Position{Offset: -1}, true
+	s.justTaken, s.schedules, s.noted, e.unsettled = true, nil, sourceOffset{Position: shard.Position{Offset: -1}}, true
 }
 
 // keepSchedules gives the configured schedules to the one shard of the deployment that fires them.

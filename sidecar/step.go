@@ -177,9 +177,5 @@ func (e *engine) settle(p planned, committedMs int64) {
 	}
 	p.look()
 	p.tellIfParked()
-	// Other shards take the group's offset to mean that the cancels before it have been passed on.
-	if at := p.shard.Checkpoint(); p.reading && at != p.noted && !p.shard.Passing(committedMs) {
-		p.noted = at
-		e.group.noteOffset(p.id, at)
-	}
+	e.noteOffset(p.slot)
 }

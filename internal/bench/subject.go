@@ -48,7 +48,7 @@ func (h *harness) newDir() string { return filepath.Join(h.dir, h.newName("data"
 
 // startInstance starts an instance of d on the data in dir, and does not wait for it.
 func (h *harness) startInstance(ctx context.Context, d deployment, dir string) (*subject, context.Context, error) {
-	return h.startWith(ctx, d.name, dir, map[string]any{"sources": []map[string]string{{"topic": d.source, "target": d.target}}})
+	return h.startWith(ctx, d.name, dir, map[string]any{"sources": []map[string]string{{"topic": d.source, "target": d.target, "start": "earliest"}}})
 }
 
 // startWith is startInstance for a deployment with these sections in its file.
@@ -69,7 +69,7 @@ func (h *harness) startWith(ctx context.Context, name, dir string, sections map[
 		}
 		return n, err
 	}
-	sections["inbox"] = map[string]int{"partitions": 1}
+	sections["inbox"] = map[string]any{"partitions": 1, "allow": []string{}}
 	alive, err := h.launch(ctx, s, name, []string{"run", "--http", addr}, sections)
 	return s, alive, err
 }

@@ -13,6 +13,7 @@ const (
 	StartEarliest = "earliest"
 	StartLatest   = "latest"
 
+	FromSending   = "sending"
 	FromTimestamp = "timestamp"
 	FromRead      = "read"
 
@@ -147,7 +148,7 @@ type Source struct {
 	Target       string         `yaml:"target"` // for records that name none
 	Exchange     string         `yaml:"exchange"`
 	Delay        *time.Duration `yaml:"delay"` // for records that give no time
-	Allow        []string       `yaml:"allow"` // nil allows every topic that is not internal
+	Allow        []string       `yaml:"allow"` // see Reach
 	Start        string         `yaml:"start"`
 	DelayFrom    string         `yaml:"delay_from"`
 	DedupeWindow time.Duration  `yaml:"dedupe_window"`

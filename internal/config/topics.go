@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/router"
 )
 
 const (
@@ -64,7 +65,7 @@ func (c *Config) Internal(topic string) bool {
 }
 
 // SourceFor returns the settings of a topic that is a source, with Topic set and
-// the defaults filled in. A source given by name beats the patterns, of which
+// the defaults filled in; Start stays empty unless it was stated. A source given by name beats the patterns, of which
 // the first that matches wins.
 //
 // Whoever can create a topic decides what a pattern's $1 becomes. Where that
@@ -75,15 +76,26 @@ func (c *Config) SourceFor(topic string) (Source, bool) {
 	if !ok {
 		return Source{}, false
 	}
-	if s.Pattern != "" && (s.Target == topic || c.Internal(s.Target) || header.CheckTopic(s.Target) != nil) {
+	if s.Allow = s.Reach(); s.Pattern != "" && (s.Target == topic || c.Internal(s.Target) || header.CheckTopic(s.Target) != nil) {
 		s.Target = ""
 	}
 	s.Topic = topic
-	s.Start = cmp.Or(s.Start, StartEarliest)
+	if topic == c.InboxTopic() {
+		s.Start = cmp.Or(s.Start, StartEarliest)
+	}
 	s.DedupeWindow = cmp.Or(s.DedupeWindow, 10*time.Minute)
-	s.DelayFrom = cmp.Or(s.DelayFrom, FromTimestamp)
+	s.DelayFrom = cmp.Or(s.DelayFrom, FromSending)
 	s.Partitioner = cmp.Or(s.Partitioner, c.Partitioner)
 	return s, true
+}
+
+// Reach is what the source's records may name besides its own target or exchange. It is nil, for anything, only if
+// the source has none of those and no list.
+func (s Source) Reach() router.AllowList {
+	if s.Allow == nil && s.Target+s.Exchange != "" {
+		return router.AllowList{}
+	}
+	return s.Allow
 }
 
 // match returns the entry that covers topic, with its target expanded.
@@ -108,7 +120,7 @@ func (c *Config) match(topic string) (Source, bool) {
 			continue // Validate reports it
 		}
 		if groups := re.FindStringSubmatch(topic); groups != nil {
-			s.Target = expandGroups(s.Target, groups)
+			s.Allow, s.Target = s.Reach(), expandGroups(s.Target, groups) // which can leave it empty
 			return s, true
 		}
 	}

@@ -37,9 +37,9 @@ func TestSourceFor(t *testing.T) {
 		"self": "", "tarry.dlq.delay": "", ".delay": "",
 	} {
 		got, ok := c.SourceFor(topic)
-		got.Pattern = ""
+		got.Pattern, got.Start = "", ""
 		equal(t, ok, true)
-		equal(t, got, Source{Topic: topic, Target: target, Start: StartEarliest, DelayFrom: FromTimestamp, Partitioner: PartitionerCRC32, DedupeWindow: 10 * time.Minute})
+		equal(t, got, Source{Topic: topic, Target: target, Allow: []string{}, DelayFrom: FromSending, Partitioner: PartitionerCRC32, DedupeWindow: 10 * time.Minute})
 	}
 	for _, topic := range []string{"", "a", "__a.delay", c.JournalTopic("a.delay")} {
 		if _, ok := c.SourceFor(topic); ok {

@@ -46,7 +46,7 @@ func (v *validator) acknowledgements(p place, q router.Queue) {
 	if q.Hold {
 		return
 	}
-	if inbox := v.c.Inbox; q.Push != nil && q.Name != inbox.Target && !router.AllowList(inbox.Allow).Allows(q.Name) {
+	if inbox := v.c.Inbox; q.Push != nil && q.Name != inbox.Target && !inbox.source().Reach().Allows(q.Name) {
 		v.fail(p.key("push"), "inbox.allow leaves this queue out, so its acks and retries would be forbidden; add it there")
 	}
 	switch timeout, most := q.WithDefaults().AckTimeout, router.Duration(v.c.MaxDelay); {

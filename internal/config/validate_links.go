@@ -8,7 +8,6 @@ import (
 
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/suggest"
-	"github.com/tarry/tarry/router"
 )
 
 const (
@@ -127,7 +126,7 @@ func (v *validator) intoInbox(p place, noun, name string, exists bool) {
 	switch in := v.c.Inbox; {
 	case !exists:
 		v.fail(p, "this file has no %s %.80q", noun, name)
-	case name != in.Target && name != in.Exchange && !router.AllowList(in.Allow).Allows(name):
+	case name != in.Target && name != in.Exchange && !in.source().Reach().Allows(name):
 		v.fail(p, "inbox.allow leaves this %s out, so the link's messages would be forbidden; add it there", noun)
 	}
 }

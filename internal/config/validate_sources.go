@@ -63,16 +63,13 @@ func (v *validator) settings(p place, s Source) {
 				header.FormatDuration(*s.Delay), header.FormatDuration(v.c.MaxDelay))
 		}
 	}
-	if s.Allow != nil && len(s.Allow) == 0 {
-		v.fail(p.key("allow"), "is empty, which could mean everything or nothing; leave it out to allow any topic, or list only the source's target")
-	}
 	for i, glob := range s.Allow {
 		if name := strings.ReplaceAll(glob, "*", "x"); header.CheckTopic(name) != nil && !v.matchesAnExchange(glob) {
 			v.fail(p.key("allow").index(i), "%.64q can match no topic; write a topic's name, with * for any text", glob)
 		}
 	}
 	v.oneOf(p.key("start"), cmp.Or(s.Start, StartEarliest), StartEarliest, StartLatest)
-	v.oneOf(p.key("delay_from"), cmp.Or(s.DelayFrom, FromTimestamp), FromTimestamp, FromRead)
+	v.oneOf(p.key("delay_from"), cmp.Or(s.DelayFrom, FromSending), FromSending, FromTimestamp, FromRead)
 	v.atLeast(p.key("dedupe_window"), s.DedupeWindow, 0)
 	if s.Dialect != "" {
 		v.oneOf(p.key("dialect"), s.Dialect, DialectETF1, DialectKeyTimestamp, DialectRabbitMQ)

@@ -70,10 +70,9 @@ func TestInvalidSources(t *testing.T) {
 		{"{pattern: a, target: $0}", "$0 is the source itself"},
 		{"{topic: a, delay: 4000d}", "4000d is longer than max_delay (3653d)"},
 		{"{topic: a, delay: -1s}", "too short"},
-		{"{topic: a, allow: []}", "everything or nothing"},
 		{"{topic: a, allow: ['^b$']}", "can match no topic"},
 		{"{topic: a, start: lastest}", `(did you mean "latest"?)`},
-		{"{topic: a, delay_from: now}", "expected one of timestamp, read"},
+		{"{topic: a, delay_from: now}", "expected one of sending, timestamp, read"},
 	} {
 		refused(t, [][2]string{{"sources:\n- " + c[0], c[1]}})
 	}

@@ -39,6 +39,9 @@ type Message struct {
 	Delay   time.Duration
 	Untimed bool
 
+	// StampedOff is how far its timestamp is from the time of sending.
+	StampedOff time.Duration
+
 	// BatchBytes, if set, replaces Value with noise so that the record's batch has that size.
 	BatchBytes int
 
@@ -106,6 +109,9 @@ func newEntry(m Message, number int, now time.Time) *Entry {
 	e.record = &kgo.Record{
 		Topic: m.Source, Partition: m.Partition,
 		Key: m.Key, Value: m.Value, Headers: append(headers, m.Headers...),
+	}
+	if m.StampedOff != 0 {
+		e.record.Timestamp = now.Add(m.StampedOff)
 	}
 	if m.BatchBytes > 0 {
 		e.record.Value = Noise(m.BatchBytes)

@@ -42,7 +42,7 @@ func plainValues() map[string]*jsonschema.Schema {
 
 var (
 	starts       = []any{config.StartEarliest, config.StartLatest}
-	delayFroms   = []any{config.FromTimestamp, config.FromRead}
+	delayFroms   = []any{config.FromSending, config.FromTimestamp, config.FromRead}
 	dialects     = []any{config.DialectETF1, config.DialectKeyTimestamp, config.DialectRabbitMQ}
 	partitioners = []any{config.PartitionerMurmur2, config.PartitionerCRC32, config.PartitionerSame}
 )

@@ -39,7 +39,7 @@ type position struct {
 
 func idOf(id [16]byte) string { return hex.EncodeToString(id[:]) }
 
-// CheckpointMetadata goes with each offset that the deployment's group commits. It shows that the offset is that of
+// CheckpointMetadata starts the metadata of each offset that the deployment's group commits. It shows that the offset is that of
 // a checkpoint in this very topic, and was not set by hand or reached in a deleted topic of the same name.
 func CheckpointMetadata(topicID [16]byte) string { return idOf(topicID) }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -78,7 +79,7 @@ func (r *round) readGroups(ctx context.Context, states []*state) (map[string]map
 				return nil, err
 			}
 			group.Fetched.Each(func(o kadm.OffsetResponse) {
-				if name != r.Group || o.Metadata == checkpoints[o.Topic] {
+				if name != r.Group || strings.HasPrefix(o.Metadata, checkpoints[o.Topic]) {
 					note(name, o.Topic, o.Partition, o.At)
 				}
 			})

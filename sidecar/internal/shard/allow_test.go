@@ -47,6 +47,38 @@ func TestNoHeaderLeadsPastAllow(t *testing.T) {
 	}
 }
 
+func TestASourceWithADefaultReachesOnlyThat(t *testing.T) {
+	const topology = `
+exchanges: [{name: events, type: fanout}, {name: payments, type: fanout}]
+queues: [{name: payments}]
+bindings: [{exchange: events, topic: out}, {exchange: payments, queue: payments}]`
+	for source, own := range map[string][]string{
+		"topic: orders, target: out":               {"tarry-target", "out"},
+		"topic: orders, exchange: events":          {"tarry-exchange", "events"},
+		"pattern: '^orders$', target: out":         {"tarry-target", "out"},
+		"topic: orders, target: out, allow: [sms]": {"tarry-target", "out"},
+	} {
+		for _, forged := range [][]string{
+			{"tarry-target", "payments"}, {"tarry-exchange", "payments"}, {"tarry-reply-to", "payments"},
+			{"tarry-op", "nack", "tarry-queue", "payments"}, {"tarry-op", "reject", "tarry-queue", "payments"},
+			{"tarry-op", "replay", "tarry-queue", "payments"}, {"tarry-op", "forward", "tarry-queue", "payments"},
+			{"tarry-op", "lease", "tarry-queue", "payments", "tarry-receipt", "r"},
+			{"tarry-op", "cancel", "tarry-id", "x", "tarry-reply-to", "payments"},
+		} {
+			w := newWorld(t, "sources: [{"+source+"}]"+topology)
+			o := w.take(wheel.NewMemoryStore())
+			w.send("forged", forged...)
+			w.send("own", own...)
+			o.runFor(time.Minute)
+			w.expect("out", "own")
+			w.expect("tarry.dlq", "forged")
+			if w.expectDeath(0, dlq.Forbidden, `"payments"`); len(w.output) != 2 {
+				t.Errorf("%s: %q made %d records", source, forged, len(w.output))
+			}
+		}
+	}
+}
+
 func TestAConsumerCannotAddressADeadLetter(t *testing.T) {
 	w := newWorld(t, guarded)
 	o := w.take(wheel.NewMemoryStore())

@@ -85,7 +85,7 @@ func TestACancelFromAnotherPartitionTouchesOnlyWhatCameBefore(t *testing.T) {
 	w.expect("out", "later")
 	w.expectAll("replies", "tarry-result", "cancelled", "not-found")
 	w.expectAll("replies", "tarry-origin", "orders/1/0", "orders/1/1")
-	w.expectAll("orders", "tarry-passed", "0/6/1800000000010 to all", "0/6/1800000000010")
+	w.expectAll("orders", "tarry-passed", "0/6/1800000000010/1800000000010 to all", "0/6/1800000000010/1800000000010")
 }
 
 func TestDedupeSurvivesFailoverAndEndsWithItsWindow(t *testing.T) {
@@ -133,7 +133,7 @@ func TestConfiguredSchedulesFollowTheFile(t *testing.T) {
 }
 
 const paced = `
-sources: [{topic: orders, target: sms}]
+sources: [{topic: orders, target: sms, allow: ['*']}]
 queues:
   - name: sms
     window: {from: "21:00", to: "09:00", tz: Asia/Shanghai, days: [fri]}

@@ -16,7 +16,7 @@ import (
 
 const (
 	fixtureConfig = `
-sources: [{topic: orders, target: out}]
+sources: [{topic: orders, target: out, allow: ['*']}]
 exchanges: [{name: events, type: topic}]
 queues:
   - {name: jobs, ack_timeout: 10s, retry: {steps: [5s, 5s]}}

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/dlq"
-	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/wheel"
@@ -38,13 +37,10 @@ func (s *Shard) Ingest(record *kgo.Record, topology *router.Topology, nowMs int6
 	}
 	s.readCount++
 
-	in := input{record: record, sentMs: record.Timestamp.UnixMilli(), nowMs: nowMs}
-	if in.sentMs <= 0 || s.source.DelayFrom == config.FromRead {
-		in.sentMs = nowMs
-	}
+	in := input{record: record, sentMs: s.sentMs(record, nowMs), nowMs: nowMs}
 	if err = s.understand(&in); err == nil && !header.Schedules(in.req.Op) {
-		if in.passage = passageOf(record); in.passage != nil && s.source.DelayFrom != config.FromRead {
-			in.sentMs = min(in.sentMs, in.passage.stampMs)
+		if in.passage = passageOf(record); in.passage != nil && in.passage.sentMs != 0 {
+			in.sentMs = min(in.sentMs, in.passage.sentMs)
 			err = s.understand(&in)
 		}
 	}
@@ -81,7 +77,8 @@ func (in *input) message(headers []kgo.RecordHeader) message {
 		m.key = req.Key
 	}
 	for _, h := range in.record.Headers {
-		if header.Travels(h.Key) || req.Op != "" && header.OfLink(h.Key) || req.Op == header.OpReplay && header.Is(h.Key, header.DeathCount) {
+		if header.Travels(h.Key) || req.Op != "" && header.OfLink(h.Key) || req.Op == header.OpReplay && header.Is(h.Key, header.DeathCount) ||
+			header.Is(h.Key, header.Hops) && in.passesThrough() {
 			m.headers = append(m.headers, h)
 		}
 	}
@@ -156,11 +153,14 @@ func (s *Shard) address(m *message, in *input) (reason dlq.Reason, why string) {
 		}
 	}
 	switch {
-	case m.stage == toExchange && m.target != s.source.Exchange && !router.AllowList(s.source.Allow).Allows(m.target):
-		why = fmt.Sprintf("%s %q is not in the source's allow list", header.Exchange, m.target)
-	case m.stage == toQueue && m.target != s.source.Target:
+	case m.byDefault:
+	case m.stage == toExchange:
+		if m.target != s.source.Exchange && !router.AllowList(s.source.Allow).Allows(m.target) {
+			why = notAllowed(header.Exchange, m.target)
+		}
+	case m.stage == toQueue:
 		why = s.forbids(header.Queue, m.target)
-	case m.stage == toTarget && m.target != s.source.Target:
+	default:
 		why = s.forbids(header.Target, m.target)
 	}
 	m.again = in.req.Op == header.OpReplay
@@ -179,8 +179,8 @@ func (s *Shard) forbids(name, target string) string {
 	case name == header.ReplyTo && target == s.cfg.RepliesTopic():
 	case s.cfg.Internal(target):
 		return fmt.Sprintf("%s %q is one of Kafka's or Tarry's own topics", name, target)
-	case !router.AllowList(s.source.Allow).Allows(target):
-		return fmt.Sprintf("%s %q is not in the source's allow list", name, target)
+	case target != s.source.Target && !router.AllowList(s.source.Allow).Allows(target):
+		return notAllowed(name, target)
 	case name == header.ReplyTo:
 		// A refused record would come back with its headers, and be taken there for a new one.
 		if _, isSource := s.cfg.SourceFor(target); isSource {
@@ -188,6 +188,10 @@ func (s *Shard) forbids(name, target string) string {
 		}
 	}
 	return ""
+}
+
+func notAllowed(name, target string) string {
+	return fmt.Sprintf("%s %q is not in the source's allow list; add it there if this source's producers may reach it", name, target)
 }
 
 // refuse makes a dead letter of a record. That keeps the headers that were to time and address it, since

@@ -13,7 +13,7 @@ import (
 )
 
 const queues = `
-sources: [{topic: orders, target: jobs}]
+sources: [{topic: orders, target: jobs, allow: ['*']}]
 queues:
   - {name: jobs, ack_timeout: 10s, retry: {steps: [5s, 5s]}}
   - {name: stubborn, retry: {attempts: 300, initial: 1ms, max: 1h}}
@@ -165,10 +165,10 @@ func TestAnOperationGoesRoundTheSourceOnce(t *testing.T) {
 	o := w.take(wheel.NewMemoryStore())
 	o.SetPartitions(3)
 	w.send("first stop", "tarry-op", "nack", "tarry-queue", "jobs", "tarry-receipt", "r")
-	w.send("last stop", "tarry-op", "nack", "tarry-queue", "jobs", "tarry-receipt", "s", "tarry-passed", "1/7/1799999999000")
+	w.send("last stop", "tarry-op", "nack", "tarry-queue", "jobs", "tarry-receipt", "s", "tarry-passed", "1/7/1799999999000/1799999999000")
 	o.runFor(4 * time.Second)
 	w.expect("orders", "first stop")
-	if passed := w.on("orders")[0]; passed.Partition != 1 || valueOf(passed, "tarry-passed") != "0/0/1800000000000" {
+	if passed := w.on("orders")[0]; passed.Partition != 1 || valueOf(passed, "tarry-passed") != "0/0/1800000000000/1800000000000" {
 		t.Errorf("passed on as %+v", passed)
 	}
 	w.expect("jobs", "last stop")

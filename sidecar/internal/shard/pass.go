@@ -13,15 +13,16 @@ import (
 // A passage marks an operation that found nothing on its own partition, and was passed on to the source's
 // others: either to all at once, or, where it must have just one outcome, to each in turn.
 type passage struct {
-	// Where and when its sender put it.
+	// Where its sender put it, with what timestamp, and when its delay counts from (0 if that is not said).
 	partition int32
 	offset    int64
 	stampMs   int64
+	sentMs    int64
 	toAll     bool
 }
 
 const (
-	passageFormat = "%d/%d/%d"
+	passageFormat = "%d/%d/%d/%d"
 	toAllSuffix   = " to all"
 )
 
@@ -32,7 +33,7 @@ func passageOf(record *kgo.Record) *passage {
 		return nil
 	}
 	p := passage{toAll: strings.HasSuffix(string(value), toAllSuffix)}
-	if _, err := fmt.Sscanf(string(value), passageFormat, &p.partition, &p.offset, &p.stampMs); err != nil || p.partition < 0 {
+	if n, _ := fmt.Sscanf(string(value), passageFormat, &p.partition, &p.offset, &p.stampMs, &p.sentMs); n < 3 || p.partition < 0 {
 		return nil
 	}
 	return &p
@@ -74,7 +75,7 @@ func (s *Shard) pass(in *input, partition int32, suffix string) {
 		stage: toPartition, target: s.id.Source, partition: partition, priority: math.MaxUint8, dueMs: in.nowMs,
 	}
 	if in.passage == nil {
-		passed := fmt.Appendf(nil, passageFormat+"%s", s.id.Partition, in.record.Offset, in.stampMs(), suffix)
+		passed := fmt.Appendf(nil, passageFormat+"%s", s.id.Partition, in.record.Offset, in.stampMs(), in.sentMs, suffix)
 		m.headers = append(without(m.headers, header.Passed), kgo.RecordHeader{Key: header.Passed, Value: passed})
 	}
 	if in.req.Op == header.OpAck || header.Controls(in.req.Op) {

@@ -59,7 +59,8 @@ type releaser struct {
 	keptName bool
 	atGate   bool
 
-	queued map[*router.Queue]bool // the queues that have had a message parked at their gate in this step
+	sources map[string]bool        // whether a topic is one
+	queued  map[*router.Queue]bool // the queues that have had a message parked at their gate in this step
 
 	builder  recordBuilder
 	deferred []wheel.Message
@@ -135,6 +136,9 @@ func (r *releaser) send(m *message, q *router.Queue) {
 	}
 	if m.byDefault && record.Topic == r.id.Source {
 		r.stuck(*m, nil, dlq.Undeliverable, fmt.Sprintf("it would go back to its source, %q, and from there round for ever", record.Topic))
+		return
+	}
+	if !r.hop(m, record) {
 		return
 	}
 	verdict, why := r.step.Targets.Place(record, partitioner)

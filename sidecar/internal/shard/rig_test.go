@@ -18,6 +18,7 @@ var (
 	journalID, sourceID = TopicID{1}, TopicID{2}
 
 	inTransaction = kgo.NewRecordAttrs(kgo.RecordAttrsOpts{Transactional: true})
+	appendTime    = kgo.NewRecordAttrs(kgo.RecordAttrsOpts{TimestampType: logAppendTime})
 	marker        = kgo.NewRecordAttrs(kgo.RecordAttrsOpts{Transactional: true, Control: true})
 )
 
@@ -37,6 +38,9 @@ type world struct {
 	admitted int64
 	nowMs    int64
 
+	// What the group's offset tells the next owner.
+	unread, unreadSinceMs int64
+
 	source     []*kgo.Record
 	journal    []*kgo.Record // as a read_committed consumer sees it
 	journalEnd int64
@@ -46,7 +50,7 @@ type world struct {
 
 func newWorld(t testing.TB, yaml string) *world {
 	if yaml == "" {
-		yaml = "sources: [{topic: orders, target: out}]"
+		yaml = "sources: [{topic: orders, target: out, allow: ['*']}]"
 	}
 	cfg, err := config.Parse("test.yaml", []byte(yaml))
 	must(t, err)
@@ -102,7 +106,7 @@ func valueOf(record *kgo.Record, name string) (value string) {
 }
 
 func (w *world) send(value string, pairs ...string) *kgo.Record {
-	record := &kgo.Record{Value: []byte(value), Headers: headers(pairs...), Offset: int64(len(w.source)), Timestamp: time.UnixMilli(w.nowMs)}
+	record := &kgo.Record{Value: []byte(value), Headers: headers(pairs...), Offset: int64(len(w.source)), Timestamp: time.UnixMilli(w.nowMs), Attrs: appendTime}
 	w.source = append(w.source, record)
 	return record
 }
@@ -154,7 +158,7 @@ func (w *world) take(disk Store) *owner {
 	s, err := w.restore(disk, false)
 	must(w.t, err)
 	o := &owner{world: w, Shard: s}
-	o.next = s.Resume(SourceLog{Topic: sourceID, End: int64(len(w.source))}, w.nowMs)
+	o.next = s.Resume(SourceLog{Topic: sourceID, End: int64(len(w.source)), AskedMs: w.nowMs, Unread: w.unread, UnreadSinceMs: w.unreadSinceMs}, w.nowMs)
 	o.run()
 	return o
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const topology = `
-sources: [{topic: orders, exchange: events}]
+sources: [{topic: orders, exchange: events, allow: ['*']}]
 exchanges:
   - {name: events, type: topic}
   - {name: quiet, unroutable: drop}
@@ -80,7 +80,7 @@ func TestACopyThatWaitsRepeatsNoOther(t *testing.T) {
 }
 
 func TestRepliesConfirmAndReturn(t *testing.T) {
-	w := newWorld(t, strings.Replace(topology, "exchange: events}", "exchange: events, allow: [replies, quiet]}", 1))
+	w := newWorld(t, strings.Replace(topology, "['*']", "[replies, quiet]", 1))
 	o := w.take(wheel.NewMemoryStore())
 	for _, pairs := range [][]string{
 		{"tarry-routing-key", "order.new"}, {"tarry-routing-key", "nothing"}, {"tarry-exchange", "quiet"}, {"tarry-delay", "soon"},
@@ -158,7 +158,7 @@ func TestTheNewestOverflowAFullQueue(t *testing.T) {
 }
 
 func TestNothingGoesRoundOrMultipliesWithoutEnd(t *testing.T) {
-	yaml := "sources: [{topic: orders, target: shipping}, {topic: other}]\nexchanges: [{name: all, type: fanout}]\nqueues:\n  - {name: shipping, topic: orders}\n"
+	yaml := "sources: [{topic: orders, target: shipping, allow: ['*']}, {topic: other}]\nexchanges: [{name: all, type: fanout}]\nqueues:\n  - {name: shipping, topic: orders}\n"
 	bindings := "bindings:\n"
 	for _, name := range strings.Split("abcdefghijklmnopqrst", "") {
 		yaml += "  - {name: " + name + ", hold: true, ttl: 1s, dead_letter: {exchange: all}}\n"

@@ -53,6 +53,10 @@ type Shard struct {
 	dropped    Dropped // since the last step that parked
 	partitions int32   // of the source
 	horizon    horizon
+	sightings  sightings
+	distrusts  bool // its records' timestamps
+	// assumedMs was last taken in place of a timestamp. No later record counts from before it, and so overtakes that one.
+	assumedMs int64
 
 	scratch message
 	buf     []byte

@@ -14,11 +14,19 @@ type SourceLog struct {
 	Start, End int64
 	// First is where to begin if the shard has never read anything.
 	First int64
+	// AskedMs is from just before End was asked for.
+	AskedMs int64
+	// An earlier owner knew that the records from Unread on were written after UnreadSinceMs, unless that is 0.
+	Unread, UnreadSinceMs int64
 }
 
 // Resume returns the offset from which to read the source.
 func (s *Shard) Resume(log SourceLog, nowMs int64) (from int64) {
 	s.reading = log.Topic
+	if log.UnreadSinceMs != 0 {
+		s.SawEnd(log.Unread, log.UnreadSinceMs)
+	}
+	s.SawEnd(log.End, log.AskedMs)
 	defer func() { s.horizon = horizon{unread: from} }()
 	if s.read.Offset < 0 {
 		s.read = Position{Topic: log.Topic, Offset: log.First}

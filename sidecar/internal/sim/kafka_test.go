@@ -11,6 +11,7 @@ import (
 
 var (
 	inTransaction = kgo.NewRecordAttrs(kgo.RecordAttrsOpts{Transactional: true})
+	appendTime    = kgo.NewRecordAttrs(kgo.RecordAttrsOpts{TimestampType: 1})
 	marker        = kgo.NewRecordAttrs(kgo.RecordAttrsOpts{Transactional: true, Control: true})
 )
 

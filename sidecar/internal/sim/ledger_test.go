@@ -69,7 +69,7 @@ func valueOf(record *kgo.Record, name string) string {
 func (w *world) produce(p int, like *kgo.Record, pairs ...string) *kgo.Record {
 	record := &kgo.Record{
 		Key: like.Key, Value: like.Value, Headers: slices.Clone(like.Headers),
-		Partition: int32(p), Offset: int64(len(w.sources[p])), Timestamp: time.UnixMilli(w.nowMs),
+		Partition: int32(p), Offset: int64(len(w.sources[p])), Timestamp: time.UnixMilli(w.nowMs), Attrs: appendTime,
 	}
 	for pair := range slices.Chunk(pairs, 2) {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: pair[0], Value: []byte(pair[1])})

@@ -24,7 +24,7 @@ const (
 )
 
 const configuration = `
-sources: [{topic: orders, target: out}]
+sources: [{topic: orders, target: out, allow: ['*']}]
 queues:
   - {name: jobs, ack_timeout: 3s, retry: {attempts: 3, initial: 500ms}}
   - {name: slow, rate: 5/s}
