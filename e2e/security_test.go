@@ -47,6 +47,7 @@ func token(validFor time.Duration) string {
 func TestSecuredBroker(t *testing.T) {
 	t.Parallel()
 	broker := kafka.StartSecured(t, nil)
+	describeAllGroups(t, broker)
 	const tls = "tls: {ca_file: CA}"
 	plain := password("PLAIN", kafka.Password)
 
@@ -125,6 +126,14 @@ func (c login) deploy(t *testing.T, broker *kafka.Secured) *tarry.Deployment {
 	return d
 }
 
+// describeAllGroups grants the one right that cannot be kept to a deployment's names.
+func describeAllGroups(t *testing.T, broker *kafka.Secured) {
+	acls := kadm.NewACLs().Groups("*").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe).Allow("User:" + kafka.User).AllowHosts("*")
+	created, err := broker.Admin.CreateACLs(t.Context(), acls)
+	must(t, err)
+	must(t, created[0].Err) // the broker applies it before those that Grant waits for
+}
+
 // checkLeastACLs grants just what docs/operations.md lists, and uses each feature that needs a right.
 func checkLeastACLs(t *testing.T, d *tarry.Deployment, broker *kafka.Secured) {
 	source, target, replies, queue := d.CreateTopic("source", 2), d.CreateTopic("target", 1), d.CreateTopic("replies", 1), d.Topic("jobs")
@@ -135,7 +144,8 @@ func checkLeastACLs(t *testing.T, d *tarry.Deployment, broker *kafka.Secured) {
 	broker.Grant(t, kadm.NewACLs().Topics(queue), read, write, describeConfigs, kadm.OpDelete, kadm.OpCreate, kadm.OpAlterConfigs)
 	broker.Grant(t, kadm.NewACLs().Groups(d.Name), read) // the queue's starts with it too
 	broker.Grant(t, kadm.NewACLs().TransactionalIDs(d.Name+"."), write)
-	d.Configure("sources: [{topic: NAME-source}]")
+	broker.CreateTopic(t, queue, 1) // for Tarry to mend
+	d.Configure("{sources: [{topic: NAME-source}], trim_after: 0s}")
 	in := d.Start()
 	post := func(path, body string, args ...any) string { return in.Post("/v1"+path, fmt.Sprintf(body, args...)) }
 
@@ -178,6 +188,8 @@ func checkLeastACLs(t *testing.T, d *tarry.Deployment, broker *kafka.Secured) {
 	if entry := broker.Read(t, d.Name+".topology", 1)[0]; entry.Attrs.TimestampType() != 1 || strings.Contains(in.Output(), "clock differs") {
 		t.Error("the instance cannot compare its clock with the broker's, or finds that they differ")
 	}
+	awaitTrimmed(t, broker.Cluster, queue, 1)
+	awaitTrimmed(t, broker.Cluster, d.Inbox(), 1)
 	in.Stop()
 	if line := regexp.MustCompile(`(?i).*(authoriz|\bACL).*`).FindString(in.Output()); line != "" {
 		t.Errorf("a right is missing: %s", line)
