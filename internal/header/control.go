@@ -40,7 +40,7 @@ var (
 // ParseCron reads an expression that was accepted before, with the durations that headers have. A stored
 // series may have one such as "@every 1500.0", which is milliseconds and must go on firing.
 func ParseCron(text string, zone *time.Location) (calendar.Cron, error) {
-	return calendar.ParseCron(text, zone, func(every string) (time.Duration, error) {
+	return calendar.ParseStoredCron(text, zone, func(every string) (time.Duration, error) {
 		if d, err := parseMillis([]byte(strings.TrimSpace(every))); err == nil {
 			return d, nil
 		}

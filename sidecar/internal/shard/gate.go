@@ -46,9 +46,6 @@ func (r *releaser) releaseWaiting() (err error) {
 
 // gate reports whether m may go to its queue's topic now, and otherwise parks it.
 func (r *releaser) gate(m *message, q *router.Queue) bool {
-	if r.withdrawn(m) {
-		return false
-	}
 	if m.dueMs > r.step.NowMs { // it came to the gate by a clock that was ahead of this one
 		r.park(m, m.dueMs, m.priority)
 		return false

@@ -21,11 +21,7 @@ import (
 const missedAfterMs = 60_000
 
 func storedCron(text, tz string) (calendar.Cron, error) {
-	zone := calendar.Zone([]byte(tz))
-	if cron, err := header.ParseCron(text, zone); err == nil {
-		return cron, nil
-	}
-	return calendar.ParseStoredCron(text, zone, header.ParseDuration)
+	return header.ParseCron(text, calendar.Zone([]byte(tz)))
 }
 
 // recur parks a recurring message for its next occurrence, in the step that releases this one, and turns
@@ -77,6 +73,14 @@ func (r *releaser) recur(m *message) bool {
 	}
 	m.retime(max(openedMs, m.dueMs))
 	return true
+}
+
+// nameOfCopy ties what an exchange makes of an occurrence to its series. No other name passes to copies.
+func nameOfCopy(name string, i int) string {
+	if rest, ok := strings.CutPrefix(name, occurrencePrefix); ok {
+		return fmt.Sprint(occurrencePrefix, i, "/", rest)
+	}
+	return ""
 }
 
 // withdrawn drops an occurrence that has had to wait, if its series has meanwhile been cancelled or replaced.

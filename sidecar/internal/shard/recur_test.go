@@ -201,3 +201,52 @@ func TestAScheduleThatIsSpelledAnewKeepsItsPlace(t *testing.T) {
 	o.run()
 	w.expectAll("out", "tarry-occurrence", after(time.Hour)...)
 }
+
+func TestACancelReachesOccurrencesWhereverTheyWait(t *testing.T) {
+	const topology = `
+sources: [{topic: orders}]
+exchanges: [{name: all, type: fanout}]
+queues: [{name: late, window: "08:00:12-09:00"}, {name: wait, hold: true, ttl: 10s, dead_letter: {topic: expired}}]
+bindings: [{exchange: all, queue: late}, {exchange: all, queue: wait}, {exchange: all, topic: out}]`
+	for _, cancel := range []bool{false, true} {
+		w := newWorld(t, topology)
+		w.verdicts["out"] = Missing
+		w.send("tick", "tarry-id", "job", "tarry-cron", "1,2 0 8 * * ?", "tarry-exchange", "all")
+		w.take(wheel.NewMemoryStore()).runFor(5 * time.Second)
+		want := []string{"tick", "tick"}
+		if w.verdicts = nil; cancel {
+			w.cancelSeries()
+			want = nil
+		}
+		w.take(wheel.NewMemoryStore()).runFor(time.Minute)
+		for _, topic := range []string{"late", "expired", "out"} {
+			w.expect(topic, want...)
+		}
+	}
+}
+
+func TestAnExportedSeriesThatWouldNowBeRefusedIsImported(t *testing.T) {
+	const h, day = time.Hour, 24 * time.Hour
+	w := newWorld(t, recurring)
+	o := w.take(wheel.NewMemoryStore())
+	o.importLines("all", `{"format": 1, "at_ms": 1800349200000, "target": "out", "id": "job", "cron": "0 0 9 ? * 2"}`)
+	o.runFor(14 * day)
+	w.expectAll("out", "tarry-occurrence", after(4*day+h, 11*day+h)...)
+}
+
+func TestARejectedMessageReturnsThroughASharedWaitQueue(t *testing.T) {
+	w := newWorld(t, `
+sources: [{topic: orders}]
+exchanges: [{name: retry, type: fanout}, {name: default}]
+queues: [{name: work, dead_letter: {exchange: retry}}, {name: wait, hold: true, ttl: 5s, dead_letter: {exchange: default}}]
+bindings: [{exchange: retry, queue: wait}, {exchange: default, queue: work, key: work}]`)
+	w.send("a", "tarry-target", "work").Key = []byte("order-1")
+	o := w.take(wheel.NewMemoryStore())
+	reject := w.send("a", "tarry-op", "reject")
+	reject.Key, reject.Headers = w.on("work")[0].Key, append(reject.Headers, w.on("work")[0].Headers...)
+	o.runFor(time.Minute)
+	w.expect("tarry.dlq")
+	if got := len(w.on("work")); got != 2 {
+		t.Errorf("it was delivered %d times", got)
+	}
+}

@@ -21,12 +21,11 @@ const maxSpread = 100_000
 // dispatch takes a due message as far as it can go now. The topology is consulted only here, so bindings
 // count as they are when the message is due.
 func (r *releaser) dispatch(m *message) {
-	if m.cron != "" && !r.recur(m) || m.window != "" && m.death == "" && r.outsideWindow(m) {
+	if r.withdrawn(m) || m.cron != "" && !r.recur(m) || m.window != "" && m.death == "" && r.outsideWindow(m) {
 		return
 	}
 	switch m.stage {
 	case toExchange:
-		r.name = "" // an id does not name copies
 		r.route(m)
 	case toTarget:
 		if q := r.step.Router.Queue(m.target); q != nil {
@@ -52,6 +51,8 @@ func (r *releaser) dispatch(m *message) {
 }
 
 func (r *releaser) route(m *message) {
+	name := r.name
+	r.name = ""
 	result, err := r.step.Router.Route(m.target, text(m.routingKey), m.headers)
 	switch copies := len(result.Destinations); {
 	case err != nil:
@@ -67,7 +68,8 @@ func (r *releaser) route(m *message) {
 		r.stuck(*m, nil, dlq.Undeliverable, fmt.Sprintf("dead-lettering would multiply it to over %d copies", maxSpread))
 	default:
 		m.spread *= copies
-		for _, to := range result.Destinations {
+		for i, to := range result.Destinations {
+			r.name = nameOfCopy(name, i)
 			if c := *m; to.Queue != "" {
 				r.enter(&c, r.step.Router.Queue(to.Queue))
 			} else {
@@ -106,6 +108,9 @@ func (r *releaser) enter(m *message, q *router.Queue) {
 	}
 	if m.routingKey == nil {
 		m.routingKey = []byte(q.Name) // as through RabbitMQ's default exchange
+		if q.DeadLetter.Exchange != "" && q.DeadLetter.RoutingKey == nil && !q.Hold { // its consumer's reject must bring it back
+			m.headers = append(without(m.headers, header.RoutingKey), kgo.RecordHeader{Key: header.RoutingKey, Value: m.routingKey})
+		}
 	}
 	m.stage, m.target = inQueue, q.Name
 	m.dueMs += q.Delay.Milliseconds()
