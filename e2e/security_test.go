@@ -145,7 +145,7 @@ func checkLeastACLs(t *testing.T, d *tarry.Deployment, broker *kafka.Secured) {
 	broker.Grant(t, kadm.NewACLs().Groups(d.Name), read) // the queue's starts with it too
 	broker.Grant(t, kadm.NewACLs().TransactionalIDs(d.Name+"."), write)
 	broker.CreateTopic(t, queue, 1) // for Tarry to mend
-	d.Configure("{sources: [{topic: NAME-source}], trim_after: 0s}")
+	d.Configure(`{sources: [{topic: NAME-source, allow: ["NAME-*"]}], trim_after: 0s}`)
 	in := d.Start()
 	post := func(path, body string, args ...any) string { return in.Post("/v1"+path, fmt.Sprintf(body, args...)) }
 

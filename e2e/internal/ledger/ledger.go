@@ -79,7 +79,6 @@ func (l *Ledger) newProducer(maxBytes int32) *kgo.Client {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerBatchMaxBytes(maxBytes),
-		kgo.RecordDeliveryTimeout(await.Patience),
 	)
 }
 
@@ -144,6 +143,7 @@ func (l *Ledger) Send(messages ...Message) []*Entry {
 			producer = l.largeProducer
 		}
 	}
+	// A delivery timeout would count from each record's timestamp, which some tests set back.
 	ctx, cancel := context.WithTimeout(l.t.Context(), await.Patience)
 	defer cancel()
 	if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
