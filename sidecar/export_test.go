@@ -53,3 +53,19 @@ func TestAnImportRefusesWhatHasNowhereToGo(t *testing.T) {
 	}
 	d.post(in, "/import", `{"lines": [`+schedule+`]}`, 200, `"imported":0`)
 }
+
+func TestAnExportLeavesOutTheWaitingOccurrencesOfACancelledSeries(t *testing.T) {
+	d := deploy(t, "queues: [{name: jobs, partitions: 1}]")
+	in := d.start()
+	d.setPaused(in, "jobs", true)
+	d.send("tarry.inbox", "tick", "tarry-target", "jobs", "tarry-id", "tick", "tarry-cron", "@every 1s")
+	exported := func() int {
+		_, text := d.call(in, "GET /v1/export", "")
+		return strings.Count(text, `"value":"tick"`)
+	}
+	d.await("a waiting occurrence", func() bool { return exported() > 1 })
+	d.post(in, "/messages/cancel", `{"id": "tick"}`, 200)
+	if count := exported(); count > 0 {
+		t.Errorf("the export has %d of them", count)
+	}
+}

@@ -160,7 +160,7 @@ func (e *export) nextPage() (page exportPage, err error) {
 			continue
 		}
 		if err == nil {
-			err = e.write(&page, encoder, v.ID, stored)
+			err = e.write(&page, encoder, v, stored)
 		}
 		if err != nil {
 			return page, err
@@ -170,8 +170,8 @@ func (e *export) nextPage() (page exportPage, err error) {
 	return page, nil
 }
 
-func (e *export) write(page *exportPage, to *json.Encoder, id shard.ID, stored wheel.Stored) error {
-	journal := e.journals[id.Source].ID
+func (e *export) write(page *exportPage, to *json.Encoder, v ShardView, stored wheel.Stored) error {
+	id, journal := v.ID, e.journals[v.ID.Source].ID
 	if line, ok := shard.NoteLine(e.cfg, id, journal, stored); ok {
 		return to.Encode(line)
 	}
@@ -180,6 +180,9 @@ func (e *export) write(page *exportPage, to *json.Encoder, id shard.ID, stored w
 		if held.StuckOperation() {
 			page.Stuck++
 		}
+		return err
+	}
+	if withdrawn, err := held.Withdrawn(v.Store); withdrawn || err != nil {
 		return err
 	}
 	line, ok := held.Line(e.cfg, journal)

@@ -125,6 +125,21 @@ func (h *Held) Line(cfg *config.Config, journal string) (Line, bool) {
 	return l, m.target != cfg.RepliesTopic()
 }
 
+// Withdrawn reports whether h is a waiting occurrence whose series has been cancelled or replaced. An export must
+// leave it out, since an imported occurrence stands alone: its series may be in a later batch.
+func (h *Held) Withdrawn(store wheel.Store) (bool, error) {
+	if !strings.HasPrefix(h.name, occurrencePrefix) {
+		return false, nil
+	}
+	_, name, _ := strings.Cut(h.name, " ")
+	stored, found, err := wheel.Find(store, name)
+	var series message
+	if found {
+		err = series.decode(stored.Payload)
+	}
+	return !found || series.offset != h.m.offset || series.origin != h.m.origin, err
+}
+
 func unless(s, implied string) string {
 	if s == implied {
 		return ""
