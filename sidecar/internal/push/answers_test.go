@@ -46,9 +46,9 @@ func TestWhoIsToBlameForARefusal(t *testing.T) {
 func TestAPausedURLIsProbedLessAndLessOften(t *testing.T) {
 	var a answers
 	now := time.Unix(1e9, 0)
-	for i, want := range []time.Duration{100, 100, 200, 400, 800, 1600, 2000, 2000} {
+	for i, wantMs := range []int64{100, 100, 200, 400, 800, 1600, 2000, 2000} {
 		a.refuse(request{message: string(rune('a' + i)), sentAt: now, answeredAt: now})
-		if got := a.probeAt.Sub(now); got != want*time.Millisecond {
+		if got := a.probeAt.Sub(now); got.Milliseconds() != wantMs {
 			t.Errorf("wait %d is %s", i+1, got)
 		}
 		now = a.probeAt
