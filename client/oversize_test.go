@@ -50,8 +50,9 @@ func TestManyNacksGoInBatchesThatTheInboxTakes(t *testing.T) {
 			r.limitInbox(limit)
 			c := r.consumer(client.Config{})
 			var messages []*client.Message
+			values := noise(40 * 150_000)
 			for i := range 40 {
-				r.produce(record("jobs", fmt.Sprint(i), noise(150_000)))
+				r.produce(record("jobs", fmt.Sprint(i), values[i*150_000:][:150_000]))
 				messages = append(messages, r.receive(c, fmt.Sprint(i), 1))
 			}
 			for _, m := range messages {

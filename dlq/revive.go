@@ -105,7 +105,7 @@ func (l *Letter) checkIsMessage() error {
 func (l *Letter) keeps(h kgo.RecordHeader) bool {
 	switch {
 	case header.Is(h.Key, header.Priority):
-		return readable(h) // or it would die of it again
+		return readable(kgo.RecordHeader{Key: h.Key, Value: header.Decode(l.Headers, h)}) // or it would die of it again
 	case header.Is(h.Key, header.Hops):
 		return false // or one that died in a loop would again, though the loop is mended
 	case header.Is(h.Key, header.Key):

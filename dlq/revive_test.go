@@ -13,6 +13,7 @@ import (
 
 func TestRevive(t *testing.T) {
 	const op = "tarry-death-count=2 tarry-op=replay "
+	const types = `spring_json_header_types={"tarry-delay":"java.time.Duration","tarry-target":"shop.Topic"}`
 	topic := Topic{Source: func(name string) Defaults {
 		return map[string]Defaults{"unpaid": {Delay: time.Minute, Target: "cancel"}}[name]
 	}}
@@ -37,6 +38,8 @@ func TestRevive(t *testing.T) {
 		{death: invalid, headers: "tarry-delay=1s x-delay=5000 tarry-target=t", want: "skip: two headers"},
 		{death: invalid, headers: "tarry-delay=1s x-delay=5000 tarry-target=t", o: force, want: op + "tarry-at=1800000005000 tarry-target=t"},
 		{death: Death{Reason: Forbidden, Source: "unpaid", Target: "payments"}, headers: "tarry-target=payments", want: "skip: allow list"},
+		{death: invalid, headers: `tarry-delay=1800.000000000 tarry-target="t" ` + types, want: types + " " + op + "tarry-at=1800001800000 tarry-target=t"},
+		{death: invalid, headers: "tarry-delay=1800.0 tarry-target=t", want: "skip: time cannot be read"},
 		{death: Death{Reason: Loop, Target: "t"}, headers: "tarry-hops=32", want: op + "tarry-target=t"},
 		{death: Death{Reason: Unroutable}, want: "skip: nowhere"},
 		{death: invalid, headers: "tarry-target=a/b", want: "skip: nowhere"},

@@ -89,8 +89,9 @@ func TestNacksThatOutgrowTheInboxDoNotStallTheirQueue(t *testing.T) {
 	j, receive := deploySmallInbox(t, "max.message.bytes=4000000")
 	const count = 40
 	records := []*kgo.Record{{Topic: j.queue, Key: []byte("never fits"), Value: ledger.Noise(1_500_000)}}
+	values := ledger.Noise(count * 150_000)
 	for i := range count {
-		records = append(records, &kgo.Record{Topic: j.queue, Key: []byte(strconv.Itoa(i)), Value: ledger.Noise(150_000)})
+		records = append(records, &kgo.Record{Topic: j.queue, Key: []byte(strconv.Itoa(i)), Value: values[i*150_000:][:150_000]})
 	}
 	j.sendLarge(records...)
 	var messages []*client.Message
