@@ -151,7 +151,7 @@ func (r *run) walk(ctx context.Context, visit func(*kgo.Record) error) error {
 	for i, s := range r.spans {
 		before[i+1] = before[i] + max(s.end-s.start, 0)
 	}
-	return r.view.records(ctx, Position{}, func(record *kgo.Record) error {
+	return r.records(ctx, Position{}, func(record *kgo.Record) error {
 		r.report.Scanned = before[record.Partition] + record.Offset - r.spans[record.Partition].start + 1
 		if r.report.Scanned-r.reported >= progressOffsets {
 			r.tell()
