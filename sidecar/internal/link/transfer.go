@@ -130,6 +130,12 @@ func (t *transfer) open(ctx context.Context) (err error) {
 
 // resume takes the link over, with what its earlier owner stored.
 func (t *transfer) resume(ctx context.Context) error {
+	// A topic that is not compacted may have lost the position, and the link would start over.
+	brief, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if err := t.Provision(brief, t.Config.LinkTopic(t.link.Name)); err != nil {
+		return err
+	}
 	stored, err := t.claim(ctx)
 	if err != nil {
 		return err

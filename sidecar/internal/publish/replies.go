@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/apitypes"
@@ -30,6 +32,8 @@ type replies struct {
 	// starting is a lock that a request can give up on. It guards stop.
 	starting chan struct{}
 	stop     func()
+	// deleted says that the topic is gone or is another, which a client never follows.
+	deleted atomic.Bool
 
 	mu      sync.Mutex
 	waiters map[string][]*waiter // by tarry-id
@@ -53,7 +57,12 @@ func (r *replies) follow(ctx context.Context) error {
 		return ctx.Err()
 	}
 	if r.stop != nil {
-		return nil
+		if !r.deleted.Load() {
+			return nil
+		}
+		r.stop()
+		r.stop = nil
+		r.deleted.Store(false)
 	}
 	if err := r.provision(ctx); err != nil {
 		return err
@@ -61,6 +70,7 @@ func (r *replies) follow(ctx context.Context) error {
 	kafka, err := kgo.NewClient(slices.Concat(r.opts, []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), // an aborted cancel has cancelled nothing
 		kgo.FetchMaxWait(time.Second),
+		kgo.KeepRetryableFetchErrors(), // to hear at once that the topic was deleted
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 	})...)
 	if err != nil {
@@ -79,6 +89,9 @@ func (r *replies) follow(ctx context.Context) error {
 		for reading.Err() == nil {
 			fetches := kafka.PollFetches(reading)
 			if fetches.EachRecord(r.hear); fetches.Err() != nil {
+				if err := fetches.Err(); errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+					r.deleted.Store(true)
+				}
 				sleep.For(reading, 100*time.Millisecond)
 			}
 		}

@@ -151,7 +151,29 @@ func (r *Registry) syncTo(ctx context.Context, list func(*kadm.Client, context.C
 	if err != nil {
 		return fmt.Errorf("reading topic %s: %w", r.topic, err)
 	}
-	return r.await(ctx, ends[r.topic][0].Offset)
+	end := ends[r.topic][0].Offset
+	if err := r.skipDeleted(ctx, end); err != nil {
+		return fmt.Errorf("reading topic %s: %w", r.topic, err)
+	}
+	return r.await(ctx, end)
+}
+
+// skipDeleted keeps the first Sync from waiting for records that Kafka has deleted.
+func (r *Registry) skipDeleted(ctx context.Context, end int64) error {
+	r.mu.Lock()
+	begun := r.next > 0
+	r.mu.Unlock()
+	if begun || end == 0 {
+		return nil
+	}
+	starts, err := kadm.NewClient(r.client).ListStartOffsets(ctx, r.topic)
+	if err == nil {
+		err = starts.Error()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next = max(r.next, starts[r.topic][0].Offset)
+	return err
 }
 
 // List returns the entries whose keys have the prefix, by the rest of their keys.
