@@ -49,7 +49,7 @@ type op struct {
 
 var (
 	ack     = &op{name: header.OpAck}
-	expired = &op{name: header.OpNack, reason: "expired before a consumer took it"}
+	expired = &op{name: header.OpNack} // with no reason, which would hide the last attempt's
 	// cannotLease ends a message that may not be handled without a lease, and is too large for one.
 	cannotLease = &op{name: header.OpNack, reason: "it could not be leased, and may or may not have been handled"}
 	// giveBack is no operation of Tarry's: the consumer itself writes the message to its queue again.
@@ -112,7 +112,7 @@ func carry(m *Message, topic string, q *router.Queue) *kgo.Record {
 	for _, h := range m.Headers {
 		keep := header.Travels(h.Key) || header.Added(h.Key)
 		switch {
-		case header.Is(h.Key, header.Queue), header.Is(h.Key, header.Error):
+		case header.Is(h.Key, header.Queue):
 			keep = false
 		case header.Is(h.Key, header.Priority):
 			keep = keepPriority

@@ -45,7 +45,7 @@ func (c *Consumer) deadLetter(ctx context.Context, m *Message, outcome *op) bool
 	earlier, _ := dlq.Read(m.Headers)
 	death := dlq.Death{Reason: dlq.Rejected, Error: outcome.reason, Count: earlier.Count + 1, Time: time.Now(), Queue: q.Name}
 	if outcome == expired {
-		death.Reason = dlq.Expired
+		death.Reason, death.Error = dlq.Expired, "expired before a consumer took it"
 	} else if outcome.name != header.OpReject {
 		death.Reason = dlq.Undeliverable
 		death.Error = fmt.Sprintf("it is too large for topic %s, so it cannot be retried; raise that topic's max.message.bytes", c.inbox)
