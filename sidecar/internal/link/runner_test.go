@@ -33,6 +33,7 @@ func TestTwoOwnersOfAShovelMoveEachMessageOnce(t *testing.T) {
 	for _, instance := range []string{"former", "heir"} {
 		links, err := New(Options{
 			Config: cfg, Instance: instance, Kafka: []kgo.Opt{seeds}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+			Provision: func(context.Context, string) error { return nil },
 		})
 		must(t, err)
 		owner := links.start(ctx, cfg.Links[0])
