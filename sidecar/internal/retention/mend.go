@@ -39,7 +39,7 @@ func (r *round) tryMending(ctx context.Context) []string {
 		return r.alter(ctx, (*kadm.Client).ValidateAlterTopicConfigs, names)
 	}
 	for _, name := range names {
-		r.mending.add(name, errors.New(deletesUnread+", and create_topics is off; turn it on, or set retention.ms yourself"))
+		r.mending.add(name, fmt.Errorf("%s, and create_topics is off; turn it on, or set retention.ms yourself", deletesUnread))
 	}
 	return nil
 }
