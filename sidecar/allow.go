@@ -17,6 +17,7 @@ import (
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 // maxSuggested keeps the line that is to be copied short enough to read.
@@ -90,7 +91,7 @@ func (d *discovery) checkAllow(ctx context.Context, v *view) (err error) {
 		return err
 	}
 	if fix := missingAllow(d.cfg, v.Topology.Definitions()); fix != "" {
-		return refuse("this cluster enforces ACLs, and a record could have Tarry write to any topic with Tarry's rights; %s", fix)
+		return trouble.Refuse("this cluster enforces ACLs, and a record could have Tarry write to any topic with Tarry's rights; %s", fix)
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func (s *Sidecar) startApplications(ctx context.Context) (a *applications, err e
 		return nil, err
 	}
 	a.puller, err = pull.New(ctx, pull.Options{
-		Deployment: s.cfg.Name, Kafka: s.opts, Log: s.log, MaxDelay: s.cfg.MaxDelay,
+		Deployment: s.cfg.Name, Kafka: s.opts, Log: s.log.Logger, MaxDelay: s.cfg.MaxDelay,
 		MaxPolls: maxPolls, Linger: pullLinger, Queue: s.topology.queueNamed,
 		Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "pull"}),
 	})
@@ -61,7 +61,7 @@ func (s *Sidecar) startApplications(ctx context.Context) (a *applications, err e
 			return
 		}
 		push.Run(ctx, push.Options{
-			Deployment: s.cfg.Name, Kafka: s.opts, Log: s.log, MaxDelay: s.cfg.MaxDelay,
+			Deployment: s.cfg.Name, Kafka: s.opts, Log: s.log.Logger, MaxDelay: s.cfg.MaxDelay,
 			LeaveAfter: pushLeaveAfter, Grace: pushGrace,
 			Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "push"}), Down: down,
 		}, func() []router.Queue { return s.topology.file.Load().Queues }, s.reloaded)

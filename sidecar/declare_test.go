@@ -157,7 +157,7 @@ func TestPendingMessageOfADeletedExchangeIsADeadLetter(t *testing.T) {
 	must(t, err)
 	must(t, in.stop())
 
-	later, err := New(d.config(), in.log)
+	later, err := New(d.config(), in.log.Logger)
 	must(t, err)
 	later.now = func() time.Time { return time.Now().Add(2 * time.Hour) }
 	ctx, cancel := context.WithCancel(d.ctx)

@@ -16,9 +16,11 @@ import (
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/sleep"
+	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -33,17 +35,6 @@ const (
 	sourceEntryFormat = 1
 )
 
-// A source is a journal, and the topic that feeds it if that still exists and is still configured.
-type source struct {
-	journal           string
-	journalID         shard.TopicID
-	journalPartitions int
-
-	id         shard.TopicID
-	partitions int // 0 if there is nothing to read
-	entry      sourceEntry
-}
-
 // A sourceEntry is written to the registry when a deployment first meets a source.
 type sourceEntry struct {
 	Format    int    `json:"format"`
@@ -57,12 +48,12 @@ type sourceEntry struct {
 func hexID(id shard.TopicID) string { return hex.EncodeToString(id[:]) }
 
 // sources is a snapshot, by topic name, that does not change.
-type sources map[string]source
+type sources map[string]engine.Source
 
 func (ss sources) journals() map[string]int {
 	journals := map[string]int{}
 	for _, s := range ss {
-		journals[s.journal] = s.journalPartitions
+		journals[s.Journal] = s.JournalPartitions
 	}
 	return journals
 }
@@ -72,7 +63,6 @@ func (ss sources) journals() map[string]int {
 type discovery struct {
 	*Sidecar
 	registry *registry.Registry
-	wake     *alarm
 	again    chan struct{} // asks for a refresh before its time
 	current  atomic.Pointer[sources]
 
@@ -83,8 +73,8 @@ type discovery struct {
 
 var errDoubt = errors.New("a journal cannot be found")
 
-func (s *Sidecar) startDiscovery(ctx context.Context, wake *alarm) (*discovery, error) {
-	d := &discovery{Sidecar: s, wake: wake, again: make(chan struct{}, 1), doubts: map[string]time.Time{}}
+func (s *Sidecar) startDiscovery(ctx context.Context) (*discovery, error) {
+	d := &discovery{Sidecar: s, again: make(chan struct{}, 1), doubts: map[string]time.Time{}}
 	d.current.Store(&sources{})
 	for failures := 1; ; failures++ {
 		round, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -93,14 +83,14 @@ func (s *Sidecar) startDiscovery(ctx context.Context, wake *alarm) (*discovery, 
 		if err == nil {
 			return d, nil
 		}
-		if ctx.Err() != nil || needsAPerson(err) {
+		if ctx.Err() != nil || trouble.NeedsOperator(err) {
 			d.close()
 			return nil, err
 		}
 		if !errors.Is(err, errDoubt) {
-			s.trouble("looking for sources", err)
+			s.log.Failed("looking for sources", err)
 		}
-		sleep.For(ctx, backoff(failures))
+		sleep.For(ctx, sleep.Backoff(failures))
 	}
 }
 
@@ -166,7 +156,7 @@ func (d *discovery) refresh(ctx context.Context) error {
 	d.topology.registry.Store(d.registry)
 	view, err := d.topology.latest()
 	if err != nil {
-		return refusal{err}
+		return trouble.Refuse("%w", err)
 	}
 	if d.newSources.listedAt.IsZero() {
 		if err := d.checkAllow(ctx, view); err != nil {
@@ -202,10 +192,10 @@ func (d *discovery) refresh(ctx context.Context) error {
 	}
 	d.newSources.end()
 	d.current.Store(&next)
-	d.wake.ring()
+	d.wakeEngines()
 	d.keepQueueTopics(ctx, view, all)
 	d.keepSettings(ctx, view, all)
-	if i := slices.IndexFunc(errs, needsAPerson); i >= 0 {
+	if i := slices.IndexFunc(errs, trouble.NeedsOperator); i >= 0 {
 		return errs[i]
 	}
 	return errors.Join(errs...)
@@ -213,8 +203,8 @@ func (d *discovery) refresh(ctx context.Context) error {
 
 // resolve brings next[name] up to date.
 func (d *discovery) resolve(ctx context.Context, name string, all map[string]topics.Info, stored []byte, next sources) (err error) {
-	src := source{journal: d.cfg.JournalTopic(name)}
-	if len(src.journal) > header.MaxTopicLength {
+	src, entry := engine.Source{Journal: d.cfg.JournalTopic(name)}, sourceEntry{}
+	if len(src.Journal) > header.MaxTopicLength {
 		return fmt.Errorf("topic %s is not read: its name is too long to make its journal's from", name)
 	}
 	settings, configured := d.cfg.SourceFor(name)
@@ -222,59 +212,62 @@ func (d *discovery) resolve(ctx context.Context, name string, all map[string]top
 		if topic.Err != nil {
 			return fmt.Errorf("source %s: %w", name, topic.Err)
 		}
-		src.id, src.partitions = topic.ID, len(topic.InSync)
+		src.ID, src.Partitions = topic.ID, len(topic.InSync)
 	}
-	journal, exists := all[src.journal]
+	journal, exists := all[src.Journal]
 
 	if stored != nil {
-		if err := json.Unmarshal(stored, &src.entry); err != nil {
-			return refuse("the entry for source %s in topic %s is damaged: %w", name, d.registrySpec().name, err)
+		if err := json.Unmarshal(stored, &entry); err != nil {
+			return trouble.Refuse("the entry for source %s in topic %s is damaged: %w", name, d.registrySpec().name, err)
 		}
-		if src.entry.Format > sourceEntryFormat {
-			return fmt.Errorf("the entry for source %s has format %d: %w", name, src.entry.Format, wheel.ErrNewerFormat)
+		if entry.Format > sourceEntryFormat {
+			return fmt.Errorf("the entry for source %s has format %d: %w", name, entry.Format, wheel.ErrNewerFormat)
 		}
-		if !exists || hexID(journal.ID) != src.entry.JournalID {
-			return d.journalGone(ctx, name, src, next)
+		if !exists || hexID(journal.ID) != entry.JournalID {
+			return d.journalGone(ctx, name, src, entry, next)
 		}
 	}
 	delete(d.doubts, name)
 	if stored == nil {
 		var running bool
 		if exists {
-			running, err = hasWritten(ctx, d.admin, src.journal)
+			running, err = hasWritten(ctx, d.admin, src.Journal)
 		}
-		if err == nil && !running && src.partitions > 0 {
-			running, err = d.mayStart(ctx, settings, src.id)
+		if err == nil && !running && src.Partitions > 0 {
+			running, err = d.mayStart(ctx, settings, src.ID)
 		}
 		if err != nil || !running {
 			return err
 		}
 	}
 
-	if known, ok := next[name]; !ok || known.journalID != journal.ID || len(journal.InSync) < src.partitions {
-		if journal, err = d.provision(ctx, d.journalSpec(name, max(src.partitions, 1)), true); err != nil {
+	if known, ok := next[name]; !ok || known.JournalID != journal.ID || len(journal.InSync) < src.Partitions {
+		if journal, err = d.provision(ctx, d.journalSpec(name, max(src.Partitions, 1)), true); err != nil {
 			return err
 		}
 	}
-	src.journalID, src.journalPartitions = journal.ID, len(journal.InSync)
+	src.JournalID, src.JournalPartitions = journal.ID, len(journal.InSync)
 	if stored == nil {
-		if src.entry, err = d.register(ctx, name, src, settings.Start); err != nil {
+		if entry, err = d.register(ctx, name, src, settings.Start); err != nil {
 			return err
 		}
+	}
+	if entry.SourceID == hexID(src.ID) {
+		src.Start = entry.Start
 	}
 	next[name] = src
 	return nil
 }
 
-func (d *discovery) register(ctx context.Context, name string, src source, start string) (sourceEntry, error) {
-	entry := sourceEntry{Format: sourceEntryFormat, JournalID: hexID(src.journalID)}
-	if start == config.StartLatest && src.partitions > 0 {
+func (d *discovery) register(ctx context.Context, name string, src engine.Source, start string) (sourceEntry, error) {
+	entry := sourceEntry{Format: sourceEntryFormat, JournalID: hexID(src.JournalID)}
+	if start == config.StartLatest && src.Partitions > 0 {
 		ends, err := kadm.NewClient(d.admin).ListCommittedOffsets(ctx, name)
 		if err = errors.Join(err, ends.Error()); err != nil {
 			return entry, fmt.Errorf("finding the end of source %s: %w", name, err)
 		}
-		entry.SourceID = hexID(src.id)
-		for p := range int32(src.partitions) {
+		entry.SourceID = hexID(src.ID)
+		for p := range int32(src.Partitions) {
 			entry.Start = append(entry.Start, ends[name][p].Offset)
 		}
 	}
@@ -287,23 +280,23 @@ func (d *discovery) register(ctx context.Context, name string, src source, start
 
 // journalGone never starts afresh by itself: that would lose what was pending, and deliver again all
 // that the source still holds.
-func (d *discovery) journalGone(ctx context.Context, name string, src source, next sources) error {
+func (d *discovery) journalGone(ctx context.Context, name string, src engine.Source, entry sourceEntry, next sources) error {
 	if _, ok := d.doubts[name]; !ok {
 		d.doubts[name] = time.Now()
 	}
 	if time.Since(d.doubts[name]) < doubtFor {
-		return fmt.Errorf("%w: %s", errDoubt, src.journal)
+		return fmt.Errorf("%w: %s", errDoubt, src.Journal)
 	}
 	delete(next, name)
-	if src.partitions > 0 && !slices.Contains(d.cfg.AbandonJournals, src.entry.JournalID) {
-		return refuse("topic %s, which held the pending messages of %s, was deleted or is hidden by ACLs; "+
+	if src.Partitions > 0 && !slices.Contains(d.cfg.AbandonJournals, entry.JournalID) {
+		return trouble.Refuse("topic %s, which held the pending messages of %s, was deleted or is hidden by ACLs; "+
 			"to give those up and read the source anew, add abandon_journals: [%q] to the configuration",
-			src.journal, name, src.entry.JournalID)
+			src.Journal, name, entry.JournalID)
 	}
-	d.log.Warn("a journal was deleted, and with it any messages that were pending", "topic", src.journal)
-	if err := d.registry.Put(ctx, sourceEntryPrefix+name, nil); err != nil || src.partitions == 0 {
+	d.log.Warn("a journal was deleted, and with it any messages that were pending", "topic", src.Journal)
+	if err := d.registry.Put(ctx, sourceEntryPrefix+name, nil); err != nil || src.Partitions == 0 {
 		return err
 	}
 	d.refreshSoon()
-	return fmt.Errorf("%w: %s", errDoubt, src.journal)
+	return fmt.Errorf("%w: %s", errDoubt, src.Journal)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarry/tarry/internal/sleep"
+	"github.com/tarry/tarry/sidecar/internal/driver"
 )
 
 // fakeDisk gives the deployment's instances a disk that is nearly full while the result is true.
@@ -61,16 +62,16 @@ func TestANearlyFullDiskIsNotRestoredTo(t *testing.T) {
 	d := deploy(t, toOut)
 	full := d.fakeDisk()
 	first := d.start()
-	for i := range shortTail + 1 {
+	for i := range driver.ShortTail + 1 {
 		d.send("tarry.inbox", "a", "tarry-delay", "1h", "tarry-id", string(rune('a'+i)))
 	}
-	d.awaitPending(first, shortTail+1)
+	d.awaitPending(first, driver.ShortTail+1)
 	must(t, first.stop())
 
 	full.Store(true)
 	again, err := d.launch(first.cfg)
 	must(t, err)
-	d.awaitPending(again, shortTail+1) // its own copy is current
+	d.awaitPending(again, driver.ShortTail+1) // its own copy is current
 	must(t, again.stop())
 
 	prepare, empty := d.prepare, make(chan *Sidecar, 1)
@@ -85,5 +86,5 @@ func TestANearlyFullDiskIsNotRestoredTo(t *testing.T) {
 		}
 		full.Store(false)
 	}()
-	d.awaitPending(d.start(), shortTail+1)
+	d.awaitPending(d.start(), driver.ShortTail+1)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/declared"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/doctor"
+	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -40,7 +41,7 @@ func (s *Sidecar) diagnose(ctx context.Context, patience time.Duration) (Diagnos
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	limits := doctor.Limits{Patience: patience, TransactionTimeout: transactionTimeout, MaxSkew: maxSkew, MinJournalBytes: minJournalBatchBytes}
+	limits := doctor.Limits{Patience: patience, TransactionTimeout: driver.TransactionTimeout, MaxSkew: maxSkew, MinJournalBytes: minJournalBatchBytes}
 	x := &examiner{Sidecar: s, Exam: doctor.New(s.cfg, limits, s.now), state: state}
 	if x.Connect(ctx) {
 		defer x.Client.Close()

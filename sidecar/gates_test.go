@@ -45,7 +45,7 @@ func TestAPauseOutlastsARestartAndHoldsUpNoOtherQueue(t *testing.T) {
 	}
 	d.await("commits to cease", func() bool {
 		before := testutil.ToFloat64(second.metrics.committed)
-		sleep.For(d.ctx, 2*parkAfter)
+		sleep.For(d.ctx, 500*time.Millisecond)
 		return testutil.ToFloat64(second.metrics.committed) == before
 	})
 

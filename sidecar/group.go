@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/sidecar/internal/driver"
+	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
@@ -24,9 +26,7 @@ const (
 type group struct {
 	*Sidecar
 	client *kgo.Client
-	wake   *alarm
-	// working is held by the engine during a step. A shard is given up only between steps.
-	working sync.Mutex
+	pool   *driver.Pool
 
 	journals map[string]int // subscribed to, with their partition counts
 
@@ -35,8 +35,8 @@ type group struct {
 	sourceOffsets map[shard.ID]sourceOffset
 }
 
-func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, wake *alarm) (g *group, err error) {
-	g = &group{Sidecar: s, wake: wake, journals: journals, sourceOffsets: map[shard.ID]sourceOffset{}}
+func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, pool *driver.Pool) (g *group, err error) {
+	g = &group{Sidecar: s, pool: pool, journals: journals, sourceOffsets: map[shard.ID]sourceOffset{}}
 	if err := g.evict(ctx, s.dir.predecessor); err != nil {
 		s.log.Debug("the previous instance will leave the group by timing out", "error", err)
 	}
@@ -50,7 +50,7 @@ func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, wake *
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
 		kgo.SessionTimeout(s.cfg.Kafka.SessionTimeout),
 		kgo.HeartbeatInterval(heartbeatInterval),
-		kgo.RebalanceTimeout(s.cfg.Kafka.SessionTimeout+2*stepTimeout),
+		kgo.RebalanceTimeout(s.cfg.Kafka.SessionTimeout+3*engine.StepTimeout),
 		kgo.MetadataMaxAge(max(s.cfg.Kafka.DiscoveryInterval, time.Second)),
 		kgo.DisableAutoCommit(),
 		kgo.WithHooks(g),
@@ -68,7 +68,7 @@ func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, wake *
 // OnGroupManageError implements kgo.HookGroupManageError.
 func (g *group) OnGroupManageError(err error) {
 	if !errors.Is(err, context.Canceled) {
-		g.trouble("joining consumer group "+g.cfg.Name, err)
+		g.log.Failed("joining consumer group "+g.cfg.Name, err)
 	}
 }
 
@@ -91,11 +91,7 @@ func (g *group) change(partitions map[string][]int32, own bool) {
 	}
 	g.owned = owned
 	g.mu.Unlock()
-	if !own && len(partitions) > 0 {
-		g.working.Lock()
-		defer g.working.Unlock()
-	}
-	g.wake.ring()
+	g.pool.Assign(owned)
 }
 
 func (g *group) assignment() map[shard.ID]bool {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/sidecar/internal/driver"
 )
 
 type member struct{ id, host string }
@@ -43,19 +45,17 @@ func (g *group) evict(ctx context.Context, instance string) error {
 	return err
 }
 
-var errNotMember = errors.New("this instance is no longer in the group")
-
-// confirm checks that this instance is still a member, so that one that was paused does not take back
+// Confirm checks that this instance is still a member, so that one that was paused does not take back
 // what it has lost. It also aborts the transactions that departed instances left open, which would hide
 // the journal's end, and later records on their targets, until they timed out.
-func (g *group) confirm(ctx context.Context) error {
+func (g *group) Confirm(ctx context.Context) error {
 	open, listErr := kadm.NewClient(g.admin).ListTransactions(ctx, nil, []string{"Ongoing"})
 	members, err := g.members(ctx)
 	if err != nil {
 		return err
 	}
 	if members[g.instance].id == "" {
-		return errNotMember
+		return driver.ErrNotMember
 	}
 	for id := range open {
 		instance := id[:max(strings.LastIndexByte(id, '.'), 0)]
@@ -63,7 +63,7 @@ func (g *group) confirm(ctx context.Context) error {
 			!strings.Contains(instance[len(g.cfg.Name)+1:], ".")
 		if ours && members[instance].id == "" {
 			req := kmsg.NewPtrInitProducerIDRequest()
-			req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(transactionTimeout.Milliseconds())
+			req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(driver.TransactionTimeout.Milliseconds())
 			_, err := req.RequestWith(ctx, g.admin) // the abort has begun, whatever the answer
 			listErr = errors.Join(listErr, err)
 		}

@@ -2,58 +2,58 @@ package sidecar
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
-const (
-	// unreadSince follows the topic's id in an offset's metadata, and has its format's number. Another format is
-	// taken to say nothing, which can only lengthen a delay.
-	unreadSince = " unread-since/1="
-	// recommitAfterMs is how often a quiet source's offset is committed again, with a later time.
-	recommitAfterMs = 5000
-)
+// unreadSince follows the topic's id in an offset's metadata, and has its format's number. Another format is
+// taken to say nothing, which can only lengthen a delay.
+const unreadSince = " unread-since/1="
 
-// A sourceOffset is a shard's checkpoint, and a time after which the rest of its source was written, or 0.
+// A sourceOffset is a shard's checkpoint, and when the group's offset was last set to it; zero if it is yet to be.
 type sourceOffset struct {
-	shard.Position
-	unreadSinceMs int64
-	committedAt   time.Time // zero if the group's offset is yet to be set to it
+	engine.NoteOffset
+	committedAt time.Time
 }
 
 func (o sourceOffset) metadata() string {
-	return retention.CheckpointMetadata(o.Topic) + unreadSince + strconv.FormatInt(o.unreadSinceMs, 10)
+	return retention.CheckpointMetadata(o.Topic) + unreadSince + strconv.FormatInt(o.UnreadSinceMs, 10)
 }
 
-func unreadSinceMs(metadata string) int64 {
-	_, number, _ := strings.Cut(metadata, unreadSince)
-	ms, _ := strconv.ParseInt(number, 10, 64)
-	return ms
+// NoteOffset implements driver.Group.
+func (g *group) NoteOffset(at engine.NoteOffset) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.owned[at.ID] { // or it would be renewed over the next owner's
+		g.sourceOffsets[at.ID] = sourceOffset{NoteOffset: at}
+	}
 }
 
-// noteOffset gives the group a shard's checkpoint. Other shards take that to mean that the cancels before it have
-// been passed on.
-func (e *engine) noteOffset(s *slot) {
-	at := sourceOffset{Position: s.shard.Checkpoint(), unreadSinceMs: s.shard.UnreadSinceMs()}
-	sinceMs := at.unreadSinceMs - s.noted.unreadSinceMs
-	same := at.Position == s.noted.Position && sinceMs >= 0 && sinceMs < recommitAfterMs
-	if !s.reading || same || s.shard.Passing(e.now().UnixMilli()) {
-		return
+// Offsets implements driver.Group.
+func (g *group) Offsets(ctx context.Context) (map[shard.ID]engine.NoteOffset, error) {
+	fetched, err := kadm.NewClient(g.admin).FetchOffsets(ctx, g.cfg.Name)
+	if err != nil {
+		return nil, fmt.Errorf("fetching the offsets of group %s: %w", g.cfg.Name, err)
 	}
-	s.noted = at
-	e.group.mu.Lock()
-	defer e.group.mu.Unlock()
-	if e.group.owned[s.id] { // or it would be renewed over the next owner's
-		e.group.sourceOffsets[s.id] = at
-	}
+	offsets := map[shard.ID]engine.NoteOffset{}
+	fetched.Each(func(o kadm.OffsetResponse) {
+		at := engine.NoteOffset{ID: shard.ID{Source: o.Topic, Partition: o.Partition}, Position: shard.Position{Offset: o.At}}
+		_, sinceMs, _ := strings.Cut(o.Metadata, unreadSince)
+		at.UnreadSinceMs, _ = strconv.ParseInt(sinceMs, 10, 64)
+		offsets[at.ID] = at
+	})
+	return offsets, nil
 }
 
 // commitOffsets shows how far the sources have been read: to shards that wait for the others, to trimming, and to
@@ -99,7 +99,7 @@ func (g *group) commitOffsets(ctx context.Context) error {
 	defer g.mu.Unlock()
 	for id, at := range offsets {
 		if now, ok := g.sourceOffsets[id]; ok && now == at {
-			g.sourceOffsets[id] = sourceOffset{at.Position, at.unreadSinceMs, time.Now()}
+			g.sourceOffsets[id] = sourceOffset{at.NoteOffset, time.Now()}
 		}
 	}
 	return nil

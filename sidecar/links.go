@@ -30,7 +30,7 @@ func federationSpecs(downstreams []apitypes.Downstream) map[string]topicSpec {
 
 func (s *Sidecar) newLinks() (*link.Links, error) {
 	return link.New(link.Options{
-		Config: s.cfg, Instance: s.instance, Kafka: s.opts, Log: s.log, Metrics: s.metrics.registry, DeadLetters: s.metrics.deadLetters,
+		Config: s.cfg, Instance: s.instance, Kafka: s.opts, Log: s.log.Logger, Metrics: s.metrics.registry, DeadLetters: s.metrics.deadLetters,
 		Provision: func(ctx context.Context, topic string) error {
 			_, err := s.provision(ctx, linkSpec(topic), false)
 			return err

@@ -36,7 +36,7 @@ func (d *discovery) ownSpecs(v *view) map[string]topicSpec {
 		own = append(own, linkSpec(d.cfg.LinkTopic(l.Name)))
 	}
 	for name, src := range d.sources() {
-		own = append(own, d.journalSpec(name, src.journalPartitions))
+		own = append(own, d.journalSpec(name, src.JournalPartitions))
 	}
 	for _, spec := range own {
 		specs[spec.name] = spec
@@ -74,7 +74,7 @@ func (d *discovery) keepSettings(ctx context.Context, v *view, existing map[stri
 			err = errors.Join(err, d.mend(ctx, mender, specs[name], info, check))
 		}
 	}
-	if err != nil && !errors.Is(ctx.Err(), context.Canceled) && d.complaints.allow("mending topics") {
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) && d.log.Due("mending topics") {
 		d.log.Warn("mending topics' settings failed; will try again", "error", err)
 	}
 }

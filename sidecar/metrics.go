@@ -10,9 +10,9 @@ import (
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/sidecar/internal/disk"
+	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
-	"github.com/tarry/tarry/sidecar/internal/topics"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -81,13 +81,23 @@ func newMetrics(budget *wheel.Budget, space *disk.Watch) *metrics {
 	return m
 }
 
-func (m *metrics) watch(catalog *topics.Catalog) {
+func (m *metrics) watch(pool *driver.Pool) {
 	m.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "tarry_blocked_targets", Help: "Topics that due messages are waiting for; tarry status says why."},
-		func() float64 { return float64(len(catalog.Waiting(time.Now()))) }))
+		func() float64 { return float64(len(pool.Blocked())) }))
 }
 
-func (m *metrics) observe(p *shard.Plan, committedMs int64) {
+func (m *metrics) Transaction(committed bool) {
+	if committed {
+		m.committed.Inc()
+	} else {
+		m.failed.Inc()
+	}
+}
+
+func (m *metrics) Restored(records int) { m.restored.Add(float64(records)) }
+
+func (m *metrics) Count(p *shard.Plan, committedMs int64) {
 	m.tally.Observe(p, committedMs)
 	m.read.Add(float64(p.Read))
 	m.released.Add(float64(len(p.LateFromMs)))

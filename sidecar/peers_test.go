@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 func TestInstancesWithDifferentConfigurationsAreReported(t *testing.T) {
@@ -44,7 +46,7 @@ func TestAWrongClockIsReported(t *testing.T) {
 	after := before.Add(10 * time.Second)
 	for appendedAt, want := range map[time.Time]float64{before.Add(5 * time.Second): 0, before.Add(-time.Second): 1, after.Add(time.Minute): -60} {
 		var logged transcript
-		p := peers{Sidecar: &Sidecar{log: slog.New(slog.NewTextHandler(&logged, nil)), metrics: newMetrics(nil, nil)}}
+		p := peers{Sidecar: &Sidecar{log: &trouble.Log{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, metrics: newMetrics(nil, nil)}}
 		p.reportSkew(before, appendedAt, after)
 		if got := float64(p.metrics.skewMs.Load()) / 1000; got != want || logged.has("clock differs") != (want != 0) {
 			t.Errorf("got %v s, want %v s and a warning unless that is 0", got, want)

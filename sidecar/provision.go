@@ -14,6 +14,7 @@ import (
 
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/topics"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 // A topicSpec is one of Tarry's own topics.
@@ -125,7 +126,7 @@ func (s *Sidecar) provision(ctx context.Context, spec topicSpec, grow bool) (top
 func (s *Sidecar) createOrGrow(ctx context.Context, spec topicSpec, create bool) error {
 	switch {
 	case !s.cfg.CreateTopics:
-		return refuse("topic %s is missing or too small, and create_topics is off; give it %s", spec.name, spec)
+		return trouble.Refuse("topic %s is missing or too small, and create_topics is off; give it %s", spec.name, spec)
 	case create:
 		return s.create(ctx, spec)
 	}
@@ -140,7 +141,7 @@ func (s *Sidecar) createOrGrow(ctx context.Context, spec topicSpec, create bool)
 	case errors.Is(err, kerr.InvalidPartitions):
 		return nil // another instance was first
 	case detail != "" && !kerr.IsRetriable(err):
-		return refuse("Kafka will not give topic %s %d partitions: %s (%w)", spec.name, spec.partitions, detail, err)
+		return trouble.Refuse("Kafka will not give topic %s %d partitions: %s (%w)", spec.name, spec.partitions, detail, err)
 	}
 	return fmt.Errorf("adding partitions to topic %s: %w", spec.name, err)
 }
@@ -156,7 +157,7 @@ func (s *Sidecar) create(ctx context.Context, spec topicSpec) error {
 			"partitions", spec.partitions, "settings", listSettings(got), "wanted", listSettings(spec.settings))
 	case errors.Is(err, kerr.TopicAlreadyExists): // another instance was first, or a broker
 	case answered && !answer.Retriable && !errors.Is(err, kerr.UnknownServerError) && !errors.As(err, new(*kadm.AuthError)):
-		return refuse("Kafka will not give topic %s %s: %w", spec.name, spec, err)
+		return trouble.Refuse("Kafka will not give topic %s %s: %w", spec.name, spec, err)
 	default:
 		return fmt.Errorf("creating topic %s: %w", spec.name, err)
 	}
@@ -177,10 +178,10 @@ func checkSettings(spec topicSpec, info topics.Info) (key string, err error) {
 	switch {
 	case spec.settings["cleanup.policy"] != "compact" || info.CleanupPolicy == "":
 	case info.CleanupPolicy != "compact":
-		return "cleanup.policy", refuse("topic %s has cleanup.policy=%s, so Kafka would delete what Tarry still needs; set it to compact",
+		return "cleanup.policy", trouble.Refuse("topic %s has cleanup.policy=%s, so Kafka would delete what Tarry still needs; set it to compact",
 			spec.name, info.CleanupPolicy)
 	case spec.settings["max.message.bytes"] != "" && info.MaxBytes < minJournalBatchBytes:
-		return "max.message.bytes", refuse("topic %s has max.message.bytes=%d; set it to at least %d", spec.name, info.MaxBytes, minJournalBatchBytes)
+		return "max.message.bytes", trouble.Refuse("topic %s has max.message.bytes=%d; set it to at least %d", spec.name, info.MaxBytes, minJournalBatchBytes)
 	}
 	return "", nil
 }
@@ -192,12 +193,12 @@ func (s *Sidecar) makeFit(ctx context.Context, spec topicSpec, info topics.Info,
 	case err != nil:
 		return err
 	case errors.Is(mends[0].Refusal, topics.ErrLostRecords):
-		return refuse("topic %s has cleanup.policy=%s, and Kafka has already deleted some of its records; "+
+		return trouble.Refuse("topic %s has cleanup.policy=%s, and Kafka has already deleted some of its records; "+
 			"to go on with what is left, set it to compact", spec.name, info.CleanupPolicy)
 	case errors.Is(mends[0].Refusal, kerr.TopicAuthorizationFailed):
-		return refuse("%w, or grant AlterConfigs on it so that Tarry can", unfit)
+		return trouble.Refuse("%w, or grant AlterConfigs on it so that Tarry can", unfit)
 	case mends[0].Refusal != nil:
-		return refuse("%w; Kafka did not let Tarry do so: %w", unfit, mends[0].Refusal)
+		return trouble.Refuse("%w; Kafka did not let Tarry do so: %w", unfit, mends[0].Refusal)
 	}
 	s.logMend(spec, mends[0])
 	return nil

@@ -21,33 +21,33 @@ func (s *Sidecar) queriesSpec() topicSpec {
 
 // serveQueries answers the API and the other instances until ctx ends. No message depends on it, so its trouble
 // ends nothing.
-func (e *engine) serveQueries(ctx context.Context, chores *sync.WaitGroup) {
-	board := calls.NewBoard(e.instance, e.queriesSpec().name)
-	service := inspect.New(e.instance, e.cfg, inspected{e, ctx}, e.admin, board)
-	e.inspector.Store(service)
+func (s *Sidecar) serveQueries(ctx context.Context, local inspected, chores *sync.WaitGroup) {
+	board := calls.NewBoard(s.instance, s.queriesSpec().name)
+	service := inspect.New(s.instance, s.cfg, local, s.admin, board)
+	s.inspector.Store(service)
 	chores.Go(func() {
-		e.listen(ctx, board)
-		e.inspector.Store(nil)
+		s.listen(ctx, board)
+		s.inspector.Store(nil)
 		service.Close()
 	})
 }
 
-func (e *engine) listen(ctx context.Context, board *calls.Board) {
-	spec := e.queriesSpec()
+func (s *Sidecar) listen(ctx context.Context, board *calls.Board) {
+	spec := s.queriesSpec()
 	for failures := 1; ctx.Err() == nil; failures++ {
 		began := time.Now()
 		brief, cancel := context.WithTimeout(ctx, requestTimeout)
-		_, err := e.provision(brief, spec, false)
+		_, err := s.provision(brief, spec, false)
 		if cancel(); err == nil {
-			err = board.Run(ctx, e.opts)
+			err = board.Run(ctx, s.opts)
 		}
 		if time.Since(began) > time.Minute {
 			failures = 1
 		}
-		if ctx.Err() == nil && e.complaints.allow("queries") {
-			e.log.Warn("cannot hear from other instances; meanwhile status and lists leave them out", "topic", spec.name, "error", err)
+		if ctx.Err() == nil && s.log.Due("queries") {
+			s.log.Warn("cannot hear from other instances; meanwhile status and lists leave them out", "topic", spec.name, "error", err)
 		}
-		sleep.For(ctx, backoff(failures))
+		sleep.For(ctx, sleep.Backoff(failures))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/topics"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 const (
@@ -84,7 +85,7 @@ func (s *Sidecar) createTopics(ctx context.Context, specs map[string]topicSpec, 
 	v, _ := s.topology.latest() // which has reported it
 	brief, cancel := context.WithTimeout(ctx, startOffsetsTimeout)
 	defer cancel()
-	if err := s.offsets.Start(brief, s.subscriptions(v.State, ready)); err != nil && ctx.Err() == nil && s.complaints.allow("start offsets") {
+	if err := s.offsets.Start(brief, s.subscriptions(v.State, ready)); err != nil && ctx.Err() == nil && s.log.Due("start offsets") {
 		s.log.Warn("committing the queues' start offsets failed; will try again", "error", err)
 	}
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
@@ -107,7 +108,7 @@ func (s *Sidecar) createClaimed(ctx context.Context, spec topicSpec) (topics.Inf
 	}
 	// Were it asked about first, the broker of tarry dev would create it with settings of its own.
 	switch err := s.createOrGrow(ctx, spec, true); {
-	case needsAPerson(err):
+	case trouble.NeedsOperator(err):
 		if err := retention.Unclaim(ctx, reg, spec.name); err != nil {
 			return topics.Info{}, err
 		}
@@ -130,7 +131,7 @@ func (s *Sidecar) keepQueueTopics(ctx context.Context, v *view, existing map[str
 	specs := s.queueSpecs(v.Topology, v.Topology.Definitions().Queues)
 	maps.Copy(specs, federationSpecs(v.Downstreams))
 	errs := s.createTopics(ctx, specs, existing)
-	if len(errs) > 0 && !errors.Is(ctx.Err(), context.Canceled) && s.complaints.allow("creating queues' topics") {
+	if len(errs) > 0 && !errors.Is(ctx.Err(), context.Canceled) && s.log.Due("creating queues' topics") {
 		s.log.Error("creating queues' topics failed; will try again", "topics", len(errs),
 			"error", errors.Join(errs[:min(len(errs), maxLoggedProblems)]...))
 	}

@@ -48,22 +48,13 @@ func (s *Sidecar) hasRates() bool {
 	return slices.ContainsFunc(v.Topology.Definitions().Queues, func(q router.Queue) bool { return q.Rate > 0 })
 }
 
-// ownsEveryShard needs no word from other instances: one that takes a shard shuts this one out of its journal.
-func (e *engine) ownsEveryShard() bool {
-	total := 0
-	for _, source := range e.discovery.sources() {
-		total += source.journalPartitions
-	}
-	return len(e.group.assignment()) >= total
-}
-
 func (s *Sidecar) ratesTrouble(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
 	topic := s.ratesSpec().name
 	what, err := "sharing rates through topic "+topic, connect.Explain(s.cfg.Kafka, err)
-	if s.complaints.note(what, err); s.complaints.allow(what) {
+	if s.log.Note(what, err) {
 		s.log.Warn("cannot share queues' rates; their messages wait, unless this instance has every shard", "topic", topic, "error", err)
 	}
 }

@@ -22,7 +22,7 @@ func (s *Sidecar) Reload(cfg *Config) error {
 	}
 	s.topology.file.Store(&file)
 	s.schedules.Store(&cfg.Schedules)
-	s.wake.ring()
+	s.wakeEngines()
 	// Last, so that pushing starts on topics that exist.
 	defer func() {
 		select {

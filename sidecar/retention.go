@@ -16,6 +16,7 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 const (
@@ -88,11 +89,11 @@ func (s *Sidecar) claimFirstTopics(ctx context.Context) {
 		round, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := s.claimAbsent(round, s.cfg.InboxTopic(), s.cfg.DLQTopic())
 		cancel()
-		if err == nil || ctx.Err() != nil || needsAPerson(err) {
+		if err == nil || ctx.Err() != nil || trouble.NeedsOperator(err) {
 			return
 		}
-		s.trouble("preparing Tarry's topics", err)
-		sleep.For(ctx, backoff(failures))
+		s.log.Failed("preparing Tarry's topics", err)
+		sleep.For(ctx, sleep.Backoff(failures))
 	}
 }
 
@@ -129,7 +130,7 @@ type retainer struct {
 
 func (s *Sidecar) newRetainer(reg *registry.Registry, g *group) *retainer {
 	return &retainer{Sidecar: s, group: g, keeper: &retention.Keeper{
-		Client: s.admin, Registry: reg, Log: s.log, Now: s.now,
+		Client: s.admin, Registry: reg, Log: s.log.Logger, Now: s.now,
 		Group: s.cfg.Name, TrimAfter: s.cfg.TrimAfter, MayAlter: s.cfg.CreateTopics,
 	}}
 }
@@ -153,7 +154,7 @@ func (r *retainer) run(ctx context.Context) {
 			}
 		}
 		for what, err := range r.troubles {
-			r.complaints.note(what, err)
+			r.log.Note(what, err)
 		}
 	}
 }

@@ -18,10 +18,12 @@ import (
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/connect"
 	"github.com/tarry/tarry/sidecar/internal/disk"
+	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/link"
 	"github.com/tarry/tarry/sidecar/internal/offsets"
-	"github.com/tarry/tarry/sidecar/internal/topics"
+	"github.com/tarry/tarry/sidecar/internal/pace"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -40,7 +42,7 @@ type Sidecar struct {
 	Version string
 
 	cfg *Config
-	log *slog.Logger
+	log *trouble.Log
 	// instance names this process: it is the Kafka client id, and starts the transactional ids.
 	instance string
 	// now is the clock by which messages are due.
@@ -49,7 +51,8 @@ type Sidecar struct {
 	// renewEvery is how often an offset that stands still is committed again, so that Kafka does not expire it.
 	renewEvery time.Duration
 
-	wake      alarm // of the engine
+	engines   int
+	pool      atomic.Pointer[driver.Pool] // nil until the sources are known
 	dir       *dataDir
 	disk      *disk.Watch
 	topology  *topology
@@ -66,9 +69,6 @@ type Sidecar struct {
 	ready chan struct{}
 	// reloaded holds at most one signal that the file's queues may have changed.
 	reloaded chan struct{}
-	// fail ends Run with an error.
-	fail       context.CancelCauseFunc
-	complaints complaints
 	// refusedTopics has a key for each topic that Kafka would not create at the last try.
 	refusedTopics sync.Map
 }
@@ -84,11 +84,12 @@ func New(cfg *Config, log *slog.Logger) (*Sidecar, error) {
 		return nil, err
 	}
 	s := &Sidecar{
-		cfg: cfg, log: log, now: time.Now, started: time.Now(), ready: make(chan struct{}), reloaded: make(chan struct{}, 1),
+		cfg: cfg, engines: driver.Engines(), now: time.Now, started: time.Now(), ready: make(chan struct{}), reloaded: make(chan struct{}, 1),
 		instance:   cfg.Name + "." + strings.ToLower(rand.Text()[:instanceIDLength]),
 		renewEvery: 10 * time.Minute,
 		budget:     wheel.NewBudget(int64(cfg.MemoryBudget)),
 	}
+	s.log = &trouble.Log{Logger: log, Kafka: cfg.Kafka, Starting: func() bool { return !s.isReady() }}
 	if s.topology, err = newTopology(s); err != nil {
 		return nil, err
 	}
@@ -128,7 +129,7 @@ func (s *Sidecar) isStarting() bool { return !s.isReady() && s.topology.registry
 func (s *Sidecar) Run(ctx context.Context) error {
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s.fail = fail
+	s.log.Fail = fail
 	apps, err := s.startApplications(running)
 	if err != nil {
 		return errors.Join(err, s.listener.Close(), s.dir.close())
@@ -162,24 +163,22 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	defer s.offsets.Close()
 
 	s.claimFirstTopics(ctx)
-	wake := &s.wake
-	discovery, err := s.startDiscovery(ctx, wake)
+	discovery, err := s.startDiscovery(ctx)
 	if err != nil {
 		return err
 	}
 	defer discovery.close()
-	group, err := s.joinGroup(ctx, discovery.sources().journals(), wake)
+	timestamps, pacer := newTimestamps(discovery.registry, s.log), pace.New()
+	defer timestamps.flush()
+	pool := s.newPool(forEngines{discovery, timestamps}, pacer)
+	group, err := s.joinGroup(ctx, discovery.sources().journals(), pool)
 	if err != nil {
 		return err
 	}
 	peers := &peers{Sidecar: s, registry: discovery.registry, group: group}
 	defer peers.withdraw()
-	// The shards are handed over only after the engine has stopped, and before the slower closing.
+	// The shards are handed over only after the engines have stopped, and before the slower closing.
 	defer group.leave()
-	engine, err := s.newEngine(discovery, group, topics.NewCatalog(s.admin, s.log), wake)
-	if err != nil {
-		return err
-	}
 
 	var chores sync.WaitGroup
 	defer chores.Wait()
@@ -192,14 +191,13 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 		group.subscribe(discovery.sources().journals())
 		return err
 	})
-	every(interval, nil, "checking targets", engine.catalog.Refresh)
 	every(interval, nil, "comparing instances", peers.check)
-	every(sightEvery, engine.timestamps.soon, "watching the sources' timestamps", engine.timestamps.round)
+	every(interval, timestamps.soon, "recording whose timestamps are distrusted", timestamps.save)
 	every(500*time.Millisecond, nil, "committing group offsets", group.commitOffsets)
-	chores.Go(func() { s.shareRates(ctx, engine.pacer) })
+	chores.Go(func() { s.shareRates(ctx, pacer) })
 	chores.Go(func() { s.newRetainer(discovery.registry, group).run(ctx) })
 	chores.Go(func() { s.links.Run(ctx) })
-	engine.serveQueries(ctx, &chores)
+	s.serveQueries(ctx, inspected{s, pool, group, discovery}, &chores)
 	// Badger's clean-up cannot be interrupted, so it is waited for only after the handover.
 	s.dir.users.Go(func() {
 		s.repeat(ctx, 2*time.Second, nil, "freeing disk space", func(ctx context.Context) error {
@@ -211,7 +209,7 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	})
 
 	s.log.Info("started", "instance", s.instance, "http", s.URL())
-	engine.run(ctx)
+	pool.Run(ctx, group)
 	s.log.Info("stopping")
 	return nil
 }
@@ -232,7 +230,7 @@ func (s *Sidecar) repeat(ctx context.Context, interval time.Duration, now <-chan
 		}
 		round, cancel := context.WithTimeout(ctx, requestTimeout)
 		if err := chore(round); err != nil && ctx.Err() == nil {
-			s.trouble(what, err)
+			s.log.Failed(what, err)
 		}
 		cancel()
 	}

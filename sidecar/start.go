@@ -23,7 +23,8 @@ import (
 
 const (
 	// scanFor is how long one look reads a topic's records. The next goes on from there.
-	scanFor = 3 * time.Second
+	scanFor   = 3 * time.Second
+	scanBytes = 32 << 20
 
 	startChoice = "set start: latest on the source to skip them, or start: earliest to release them all, and restart"
 )
@@ -64,8 +65,8 @@ func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	for partition := range p.end {
 		from[partition] = kgo.NewOffset().At(p.next[partition])
 	}
-	ration := ration.New(rationBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, fetchOptions(ration)), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))...)
+	ration := ration.New(scanBytes)
+	client, err := kgo.NewClient(append(slices.Concat(opts, ration.ToTheEnd()), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))...)
 	if err != nil {
 		return err
 	}

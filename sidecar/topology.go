@@ -33,7 +33,9 @@ type topology struct {
 	building sync.Mutex
 	current  atomic.Pointer[view]
 
-	nextSync time.Time // only the engine uses it
+	syncing    sync.Mutex
+	freshUntil time.Time
+	syncEnds   chan struct{} // nil unless one is under way
 }
 
 // A view is a state and what it was built from.
@@ -70,7 +72,7 @@ func (t *topology) latest() (*view, error) {
 	state, err := declared.Build(*file, reg.List(declared.Prefix), t.sidecar.cfg.Reserved(), old.State)
 	if err != nil {
 		err = fmt.Errorf("topic %s: %w", t.sidecar.registrySpec().name, err)
-		t.sidecar.trouble("reading the topology", err)
+		t.sidecar.log.Failed("reading the topology", err)
 		return old, err
 	}
 	t.logProblems(old.Problems, state.Problems)
@@ -94,17 +96,32 @@ func (t *topology) logProblems(before, now []string) {
 	}
 }
 
-// forStep returns the topology by which the engine routes a step.
-func (t *topology) forStep(ctx context.Context) *view {
-	if reg, began := t.registry.Load(), time.Now(); reg != nil && began.After(t.nextSync) {
-		t.nextSync = began.Add(freshFor)
-		brief, cancel := context.WithTimeout(ctx, stepSyncTimeout)
-		if err := reg.Sync(brief); err != nil && ctx.Err() == nil {
-			t.nextSync = time.Now().Add(stepSyncRest)
-			t.sidecar.log.Warn("cannot check for new declarations; routing by the last known topology", "error", err)
-		}
-		cancel()
+// awaitFresh returns once the registry is known to be no more than freshFor behind, or cannot be asked. While it is
+// called often it asks ahead, and so does not wait.
+func (t *topology) awaitFresh(ctx context.Context) {
+	reg, began := t.registry.Load(), time.Now()
+	t.syncing.Lock()
+	left := t.freshUntil.Sub(began)
+	if reg != nil && t.syncEnds == nil && left < freshFor/2 {
+		t.syncEnds = make(chan struct{})
+		go t.syncAhead(ctx, reg, began) // for no longer than stepSyncTimeout
 	}
-	v, _ := t.latest() // which has reported it
-	return v
+	ends := t.syncEnds
+	if t.syncing.Unlock(); left <= 0 && ends != nil {
+		<-ends
+	}
+}
+
+func (t *topology) syncAhead(ctx context.Context, reg *registry.Registry, began time.Time) {
+	brief, cancel := context.WithTimeout(ctx, stepSyncTimeout)
+	defer cancel()
+	until := began.Add(freshFor)
+	if err := reg.Sync(brief); err != nil && ctx.Err() == nil && t.registry.Load() != nil {
+		until = time.Now().Add(stepSyncRest)
+		t.sidecar.log.Warn("cannot check for new declarations; routing by the last known topology", "error", err)
+	}
+	t.syncing.Lock()
+	defer t.syncing.Unlock()
+	close(t.syncEnds)
+	t.freshUntil, t.syncEnds = until, nil
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/sidecar/internal/driver"
 )
 
 func TestATransactionThatCouldNotBeAbortedIsNotLeftToTimeOut(t *testing.T) {
@@ -19,7 +21,7 @@ func TestATransactionThatCouldNotBeAbortedIsNotLeftToTimeOut(t *testing.T) {
 	began := time.Now()
 	d.send("tarry.inbox", "a")
 	d.expect("out", "a")
-	if took := time.Since(began); took >= transactionTimeout {
+	if took := time.Since(began); took >= driver.TransactionTimeout {
 		t.Errorf("the message took %v, as long as the transaction's timeout", took)
 	}
 }

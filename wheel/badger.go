@@ -28,7 +28,8 @@ type DB struct {
 	flushing  sync.RWMutex
 	deadBytes atomic.Int64 // about, since the last Tidy that did its work
 	// reader serves all reads between two writes: starting a transaction costs a fifth of a lookup.
-	reading sync.Mutex
+	// Any number of reads share it at once.
+	reading sync.RWMutex
 	reader  *Snapshot
 }
 
@@ -137,12 +138,20 @@ func (s *Space) key(key []byte) []byte { return slices.Concat(s.prefix, key) }
 // Get implements Store.
 func (s *Space) Get(key []byte) ([]byte, error) {
 	db := s.db
+	for db.reading.RLock(); db.reader == nil; db.reading.RLock() {
+		db.reading.RUnlock()
+		db.beginReading()
+	}
+	defer db.reading.RUnlock()
+	return frozenSpace{db.reader.txn, s.prefix}.Get(key)
+}
+
+func (db *DB) beginReading() {
 	db.reading.Lock()
 	defer db.reading.Unlock()
 	if db.reader == nil {
 		db.reader = db.Snapshot()
 	}
-	return frozenSpace{db.reader.txn, s.prefix}.Get(key)
 }
 
 // endReading must follow each write, which the reader would not see.

@@ -41,17 +41,32 @@ func (w *Wheel) Tracks() iter.Seq2[string, uint8] {
 	}
 }
 
+// TrackDueMs is at or before the earliest due time in a track, or Never.
+func (w *Wheel) TrackDueMs(track string) int64 {
+	first := int64(Never)
+	for _, t := range w.tiersOf(track) {
+		first = min(first, t.firstDueMs())
+	}
+	return first
+}
+
 // ReleaseTrack is Release for a track, whatever the due times. It asks may before each message.
 func (w *Wheel) ReleaseTrack(track string, namedMs int64, may func(priority uint8) bool, take func(Message) bool) error {
+	return w.ReleaseTrackUntil(track, Never-1, namedMs, may, take)
+}
+
+// ReleaseTrackUntil is ReleaseTrack for the messages that are due by untilMs.
+func (w *Wheel) ReleaseTrackUntil(track string, untilMs, namedMs int64, may func(priority uint8) bool, take func(Message) bool) error {
+	defer func() { w.curtailed = false }()
 	for _, t := range w.tiersOf(track) {
-		if !nonEmpty(t) {
+		if t.firstDueMs() > untilMs {
 			continue
 		}
 		if !may(t.priority) {
 			return nil
 		}
-		_, err := w.releaseTier(t, Never-1, namedMs, func(m Message) bool { return take(m) && may(t.priority) })
-		if err != nil || nonEmpty(t) {
+		_, err := w.releaseTier(t, untilMs, namedMs, func(m Message) bool { return take(m) && may(t.priority) })
+		if err != nil || t.firstDueMs() <= untilMs {
 			return err
 		}
 	}

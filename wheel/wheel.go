@@ -120,13 +120,7 @@ func (w *Wheel) StagedBytes() int { return w.stagedBytes }
 func (w *Wheel) State() State { return w.state }
 
 // FirstDueMs is at or before the earliest due time outside the tracks, or Never.
-func (w *Wheel) FirstDueMs() int64 {
-	first := int64(Never)
-	for _, t := range w.tiersOf("") {
-		first = min(first, t.firstDueMs())
-	}
-	return first
-}
+func (w *Wheel) FirstDueMs() int64 { return w.TrackDueMs("") }
 
 // Due reports whether a message of that priority may be due, outside the tracks.
 func (w *Wheel) Due(priority uint8, nowMs int64) bool {

@@ -14,3 +14,11 @@ func For(ctx context.Context, d time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// Backoff is the wait after so many failures in a row. The first is tried again at once.
+func Backoff(failures int) time.Duration {
+	if failures <= 1 {
+		return 0
+	}
+	return min(25*time.Millisecond<<min(failures, 10), 2*time.Second)
+}

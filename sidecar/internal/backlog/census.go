@@ -104,7 +104,7 @@ func countMembers(ctx context.Context, client *kgo.Client, groups []string) map[
 // unread gives the offsets that a group has left on a partition.
 func (c *census) unread(group string, at partition) (from, end int64, err error) {
 	fetched, ok := c.committed[group]
-	offset, hasOffset := fetched.Fetched.Lookup(at.topic, at.number)
+	offset, hasOffset := fetched.Fetched.Lookup(at.Topic, at.Number)
 	switch err := cmp.Or(fetched.Err, offset.Err); {
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		return 0, 0, fmt.Errorf("an ACL is missing: Describe on group %q", group)
@@ -113,10 +113,10 @@ func (c *census) unread(group string, at partition) (from, end int64, err error)
 	case !ok:
 		return 0, 0, fmt.Errorf("no broker gave the offsets of group %q", group)
 	}
-	first, hasFirst := c.starts.Lookup(at.topic, at.number)
-	last, hasLast := c.ends.Lookup(at.topic, at.number)
+	first, hasFirst := c.starts.Lookup(at.Topic, at.Number)
+	last, hasLast := c.ends.Lookup(at.Topic, at.Number)
 	if !hasFirst || !hasLast || first.Err != nil || last.Err != nil {
-		return 0, 0, fmt.Errorf("no broker gave the offsets of %s/%d; it may be offline", at.topic, at.number)
+		return 0, 0, fmt.Errorf("no broker gave the offsets of %s/%d; it may be offline", at.Topic, at.Number)
 	}
 	if from = first.Offset; hasOffset {
 		from = max(from, offset.At)

@@ -1,3 +1,9 @@
+// Package backlog finds how many messages each queue's group has left to read, to enforce max_length and
+// to show.
+//
+// End offset minus committed offset is only an upper bound, since every transaction's marker and every
+// aborted record takes an offset too. Five messages released one by one fill ten offsets. So offsets
+// admit a message while they can, and records are counted before one is refused.
 package backlog
 
 import (
@@ -13,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/sidecar/internal/targets"
 )
 
 const (
@@ -23,18 +30,7 @@ const (
 	rationBytes = 32 << 20
 )
 
-type partition struct {
-	topic  string
-	number int32
-}
-
-// A reading bounds how many committed messages a group had left to read.
-type reading struct {
-	at              time.Time // before Kafka was asked
-	atLeast, atMost int64
-	ends            map[partition]int64 // it says nothing of offsets from these on
-	unfinished      bool                // there is more to count
-}
+type partition = targets.Partition
 
 // A meter measures one group's lag. It stops counting at the limit, which so bounds its memory.
 type meter struct {
@@ -52,32 +48,37 @@ type partitionLog struct {
 	tally
 }
 
-// measure counts records only if offsets, with the extra messages, reach the limit.
-func (m *meter) measure(ctx context.Context, limit, extra int64) (reading, error) {
-	r := reading{at: time.Now(), ends: map[partition]int64{}}
+// Measure returns nil with an error. It counts records only if offsets, with the extra messages, reach the limit.
+func Measure(ctx context.Context, client *kgo.Client, asked *targets.Measurement) (*targets.Reading, error) {
+	m, ok := asked.Meter.(*meter)
+	if !ok {
+		m = &meter{client: client, group: asked.Queue.Group, topics: asked.Queue.Topics()}
+		asked.Meter = m
+	}
 	if err := m.locate(ctx); err != nil {
-		return r, err
+		return nil, err
 	}
+	r, limit := &targets.Reading{Ends: map[partition]int64{}}, *asked.Queue.MaxLength
 	for at, l := range m.logs {
-		r.ends[at] = l.end
-		r.atLeast += l.count
-		r.atMost += l.count + l.end - l.to
+		r.Ends[at] = l.end
+		r.AtLeast += l.count
+		r.AtMost += l.count + l.end - l.to
 	}
-	if r.atMost+extra < limit {
+	if r.AtMost+asked.Extra < limit {
 		return r, nil
 	}
 	began := time.Now()
 	for _, l := range m.logs {
-		for l.to < l.end && r.atLeast < limit {
-			if r.unfinished = time.Since(began) > countFor; r.unfinished {
+		for l.to < l.end && r.AtLeast < limit {
+			if r.Unfinished = time.Since(began) > countFor; r.Unfinished {
 				return r, nil
 			}
 			count, to := l.count, l.to
 			if err := m.count(ctx, l); err != nil {
-				return r, fmt.Errorf("counting the records of %s/%d, which needs Read on the topic: %w", l.topic, l.number, err)
+				return nil, fmt.Errorf("counting the records of %s/%d, which needs Read on the topic: %w", l.Topic, l.Number, err)
 			}
-			r.atLeast += l.count - count
-			r.atMost -= (l.to - to) - (l.count - count)
+			r.AtLeast += l.count - count
+			r.AtMost -= (l.to - to) - (l.count - count)
 		}
 	}
 	return r, nil
@@ -115,7 +116,7 @@ func (m *meter) locate(ctx context.Context) error {
 			if offset, ok := committed.Lookup(name, number); ok {
 				from = max(from, offset.At)
 			}
-			at := partition{name, number}
+			at := partition{Topic: name, Number: number}
 			l := m.logs[at]
 			if l == nil || l.topicID != topic.ID {
 				l = &partitionLog{partition: at, topicID: topic.ID}
@@ -147,14 +148,14 @@ func fetchRequest(logs []*partitionLog, bytesEach, bytesInAll int32) *kmsg.Fetch
 	req.IsolationLevel, req.MaxBytes, req.SessionEpoch = 1, bytesInAll, -1 // read_committed, with no session
 	for _, l := range logs {
 		wanted := kmsg.NewFetchRequestTopicPartition()
-		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.number, l.to, bytesEach
-		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: l.topic, TopicID: l.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}})
+		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.Number, l.to, bytesEach
+		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: l.Topic, TopicID: l.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}})
 	}
 	return req
 }
 
 func (l *partitionLog) extend(answer *kmsg.FetchResponseTopicPartition) error {
-	opts := kgo.ProcessFetchPartitionOpts{Offset: l.to, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic, Partition: l.number}
+	opts := kgo.ProcessFetchPartitionOpts{Offset: l.to, IsolationLevel: kgo.ReadCommitted(), Topic: l.Topic, Partition: l.Number}
 	fetched, next := ration.Process(opts, answer, rationBytes)
 	if fetched.Err != nil || next <= l.to {
 		return cmp.Or(fetched.Err, errNoRecords)

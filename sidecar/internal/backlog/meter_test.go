@@ -27,7 +27,7 @@ func TestABacklogThatCompressesWellIsCountedALittleAtATime(t *testing.T) {
 	if err = client.ProduceSync(t.Context(), records...).FirstErr(); err == nil {
 		err = m.locate(t.Context())
 	}
-	l := m.logs[partition{"jobs", 0}]
+	l := m.logs[partition{Topic: "jobs", Number: 0}]
 	for err == nil && l.to < l.end {
 		before := l.count
 		if err = m.count(t.Context(), l); (l.count-before)*valueBytes > 2*rationBytes {

@@ -79,7 +79,7 @@ func (s *Surveyor) locate(c *census, q *router.Queue) (logs []*surveyedLog, err 
 			return nil, topicTrouble(name, err)
 		}
 		for _, p := range topic.Partitions {
-			at := groupPartition{q.Group, partition{name, p.Partition}}
+			at := groupPartition{q.Group, partition{Topic: name, Number: p.Partition}}
 			from, end, err := c.unread(q.Group, at.partition)
 			if err != nil {
 				return nil, err
@@ -129,7 +129,7 @@ func countRound(ctx context.Context, broker *kgo.Broker, logs []*surveyedLog, by
 	for _, l := range logs {
 		others := asked[l.partition]
 		if others == nil {
-			names[l.topicID], wanted = l.topic, append(wanted, &l.partitionLog)
+			names[l.topicID], wanted = l.Topic, append(wanted, &l.partitionLog)
 		}
 		if others == nil || others[0].to == l.to {
 			asked[l.partition] = append(others, l)
@@ -147,7 +147,7 @@ func countRound(ctx context.Context, broker *kgo.Broker, logs []*surveyedLog, by
 	}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			for _, l := range asked[partition{cmp.Or(t.Topic, names[t.TopicID]), p.Partition}] {
+			for _, l := range asked[partition{Topic: cmp.Or(t.Topic, names[t.TopicID]), Number: p.Partition}] {
 				if err := l.extend(&p); !errors.Is(err, errNoRecords) { // which means that its batch did not fit
 					l.err = err
 				}
@@ -169,10 +169,10 @@ func sum(q *router.Queue, logs []*surveyedLog, problem error) apitypes.Backlog {
 	b := apitypes.Backlog{Queue: q.Name, Group: q.Group, Topics: []apitypes.TopicBacklog{}}
 	byTopic := map[string]int64{}
 	for _, l := range logs {
-		byTopic[l.topic] += l.lag()
+		byTopic[l.Topic] += l.lag()
 		b.Estimated = b.Estimated || l.to < l.end
 		if l.err != nil && problem == nil {
-			problem = topicTrouble(l.topic, l.err)
+			problem = topicTrouble(l.Topic, l.err)
 		}
 	}
 	if problem != nil {

@@ -23,7 +23,7 @@ type cluster struct {
 	cfg     *config.Config
 	opts    []kgo.Opt
 	admin   *kgo.Client
-	catalog *topics.Catalog
+	catalog *catalog
 }
 
 // blame explains an error, and says which cluster it is about.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/sleep"
-	"github.com/tarry/tarry/sidecar/internal/topics"
 )
 
 // A runner keeps one link going, through one transfer after another.
@@ -55,7 +54,7 @@ func (r *runner) run(ctx context.Context) error {
 			return err
 		}
 		defer admin.Close()
-		clusters[name] = &cluster{name, r.Config.At(name), r.clusters[name], admin, topics.NewCatalog(admin, r.state.log)}
+		clusters[name] = &cluster{name, r.Config.At(name), r.clusters[name], admin, newCatalog(admin, r.Config.Kafka.DiscoveryInterval)}
 	}
 	r.home, r.from, r.to = clusters[""], clusters[source], clusters[r.link.To.Cluster]
 

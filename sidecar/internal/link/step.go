@@ -87,7 +87,7 @@ func (t *transfer) bury(r *kgo.Record, reason dlq.Reason, why string) {
 // step commits what may go now, and returns how long it is until more may.
 func (t *transfer) step(ctx context.Context) (wait time.Duration, err error) {
 	now := time.Now()
-	if t.home.catalog.BeginStep(now) || t.to != t.home && t.to.catalog.BeginStep(now) {
+	if t.home.catalog.beginStep(now) || t.to != t.home && t.to.catalog.beginStep(now) {
 		return 0, errChanged
 	}
 	t.bucket.fill(now)
@@ -157,14 +157,16 @@ func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, e
 			t.bury(r, dlq.Forbidden, why)
 			continue
 		}
-		switch verdict, why := t.to.catalog.Place(out, config.PartitionerSame); verdict {
+		verdict, why, err := t.to.catalog.place(out, config.PartitionerSame)
+		if err != nil {
+			return 0, cmp.Or(t.unwell, t.to.blame(fmt.Errorf("no broker tells about topic %s: %w", out.Topic, err)))
+		}
+		switch verdict {
 		case shard.Go:
 			b.output = append(b.output, out)
 			t.bucket.tokens--
 		case shard.Never:
 			t.bury(r, dlq.Undeliverable, why)
-		case shard.Unknown:
-			return 0, cmp.Or(t.unwell, t.to.blame(fmt.Errorf("no broker tells about topic %s", out.Topic)))
 		default:
 			if why == "" { // the step has as many as the topic is trusted with
 				return 0, nil
@@ -180,7 +182,7 @@ func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, e
 func (t *transfer) commitPlan(ctx context.Context) error {
 	b := t.pending
 	for _, letter := range b.dead {
-		if verdict, why := t.home.catalog.Place(letter, config.PartitionerMurmur2); verdict != shard.Go {
+		if verdict, why, _ := t.home.catalog.place(letter, config.PartitionerMurmur2); verdict != shard.Go {
 			return fmt.Errorf("a dead letter cannot be written: %s", cmp.Or(why, "its topic does not answer"))
 		}
 	}
@@ -198,6 +200,9 @@ func (t *transfer) commitPlan(ctx context.Context) error {
 	}
 	if err := t.writer.commit(ctx, local); err != nil {
 		return err
+	}
+	if t.home.catalog.Committed(); t.to != t.home {
+		t.to.catalog.Committed()
 	}
 	t.pending, t.committedAt, t.progressed = plan{}, time.Now(), t.progressed || len(b.output)+len(b.dead) > 0
 	t.state.count(len(b.output))

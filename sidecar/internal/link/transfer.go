@@ -124,7 +124,7 @@ func (t *transfer) open(ctx context.Context) (err error) {
 		return err
 	}
 	// Where it starts is settled now. Were the target down, the next transfer would find a later "latest".
-	t.home.catalog.BeginStep(time.Now())
+	t.home.catalog.beginStep(time.Now())
 	return t.commitPlan(ctx)
 }
 
@@ -225,7 +225,7 @@ func (t *transfer) look(ctx context.Context) error {
 	}
 
 	if _, err = t.to.describe(ctx, kadm.OpWrite, t.targets()...); err == nil {
-		err = t.to.catalog.Refresh(ctx)
+		_, err = t.to.catalog.lookUp(ctx)
 	}
 	if t.unwell = t.to.blame(err); t.subscription != nil {
 		t.unwell = cmp.Or(t.unwell, t.subscription.renew(ctx))

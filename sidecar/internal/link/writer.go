@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/batch"
-	"github.com/tarry/tarry/sidecar/internal/topics"
 )
 
 // transactionTimeout bounds how long a link that has died can hide later records from read_committed consumers.
@@ -46,14 +45,14 @@ func newWriter(c *cluster, transactionalID string) (*writer, error) {
 
 // write returns nil only if Kafka has acknowledged every record.
 func (w *writer) write(ctx context.Context, records []*kgo.Record) error {
-	sender := w.client.NewSender(ctx, w.catalog.BatchBytes)
+	sender := w.client.NewSender(ctx, w.catalog.Limit)
 	sender.Send(records)
 	failures, err := sender.Flush()
 	if err != nil {
 		return w.blame(fmt.Errorf("writing to topic %s: %w", records[0].Topic, err))
 	}
+	w.learnt = w.catalog.Failed(failures)
 	for _, f := range failures {
-		w.learnt = w.catalog.Failed([]topics.Failure{topics.Failure(f)}, time.Now()) || w.learnt
 		err = fmt.Errorf("writing to topic %s: %w", f.Record.Topic, f.Err)
 	}
 	return w.blame(err)

@@ -36,11 +36,17 @@ type Wait struct {
 	Priority uint8 // the highest
 }
 
-// A Pacer implements shard.Gates. Listen, Hear, Report and Echo may be called from any goroutine, the rest only
-// from one.
+// A Pacer implements shard.Gates for one engine. Listen, Hear, Report, Echo and SetAlone are for the whole instance,
+// and may be called from any goroutine.
 type Pacer struct {
 	paused map[string]bool
+	waits  []Wait // guarded by mu
+	*rates
+}
 
+// rates is what an instance's engines share.
+type rates struct {
+	engines    []*Pacer
 	mu         sync.Mutex
 	now        time.Time
 	gates      map[string]*gate
@@ -68,13 +74,24 @@ type gate struct {
 const noLane = -1
 
 // New returns a Pacer for which nothing waits.
-func New() *Pacer { return &Pacer{gates: map[string]*gate{}, peers: map[string]peer{}} }
+func New() *Pacer {
+	return (&Pacer{rates: &rates{gates: map[string]*gate{}, peers: map[string]peer{}}}).Another()
+}
 
-// Begin moves on to now, with the queues that are paused and what all of the instance's shards wait for.
+// Another returns a Pacer for one more of the instance's engines.
+func (p *Pacer) Another() *Pacer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	other := &Pacer{rates: p.rates}
+	p.engines = append(p.engines, other)
+	return other
+}
+
+// Begin moves on to now, with the queues that are paused and what all of the engine's shards wait for.
 func (p *Pacer) Begin(now time.Time, paused map[string]bool, waits []Wait) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.now, p.paused = now, paused
+	p.now, p.paused, p.waits = now, paused, waits
 	p.forgetPeers(now)
 	for name, g := range p.gates {
 		g.advance(now)
@@ -86,11 +103,13 @@ func (p *Pacer) Begin(now time.Time, paused map[string]bool, waits []Wait) {
 		clear(g.turn)
 		p.divide(g)
 	}
-	for _, w := range waits {
-		if p.limits(w.Queue) {
-			g, lane := p.gate(w.Queue), w.Queue.LaneOf(w.Priority)
-			if g.ahead[lane]++; g.top == noLane || lane < g.top {
-				g.top = lane
+	for _, engine := range p.engines {
+		for _, w := range engine.waits {
+			if p.limits(w.Queue) {
+				g, lane := p.gate(w.Queue), w.Queue.LaneOf(w.Priority)
+				if g.ahead[lane]++; g.top == noLane || lane < g.top {
+					g.top = lane
+				}
 			}
 		}
 	}

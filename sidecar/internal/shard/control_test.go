@@ -240,7 +240,7 @@ func TestACancelWinsAtAGateThroughDowntime(t *testing.T) {
 		o.next = 2
 		p, err := o.transact(true)
 		must(t, err)
-		must(t, o.Committed(p))
+		must(t, o.settle(p))
 	}
 	o.next = 1
 	o.runFor(time.Minute)

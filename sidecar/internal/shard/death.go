@@ -45,7 +45,7 @@ func (m *message) mark(death dlq.Death, nowMs int64) {
 // bury addresses m to a dead-letter topic, to which it travels like any other message.
 func (m *message) bury(reason dlq.Reason, topic string) {
 	m.stage, m.target, m.death, m.replyTo = toTopic, topic, reason, ""
-	m.waitingSinceMs, m.missingSinceMs = 0, 0
+	m.waitingSinceMs = 0
 }
 
 // die sends m where the dead letters of its queue go, or with no queue to the deployment's.
@@ -99,7 +99,7 @@ func (r *releaser) forward(m message, to *router.DeadLetter) {
 		m.headers = append(without(m.headers, header.RoutingKey), kgo.RecordHeader{Key: header.RoutingKey, Value: m.routingKey})
 	}
 	m.attempt, m.again = 0, false
-	m.sentMs, m.waitingSinceMs, m.missingSinceMs = 0, 0, 0
+	m.sentMs, m.waitingSinceMs = 0, 0
 	r.park(&m, m.dueMs, m.priority)
 }
 

@@ -81,7 +81,6 @@ func (m *message) appendTo(b []byte) []byte {
 	b = appendInt(b, fieldOffset, m.offset, true)
 	b = appendInt(b, fieldDue, m.dueMs, m.hasDueMs)
 	b = appendInt(b, fieldSent, m.sentMs, m.sentMs != 0)
-	b = appendInt(b, fieldMissingSince, m.missingSinceMs, m.missingSinceMs != 0)
 	b = appendInt(b, fieldWaitingSince, m.waitingSinceMs, m.waitingSinceMs != 0)
 	b = appendInt(b, fieldPriority, int64(m.priority), m.priority != 0)
 	b = appendInt(b, fieldStage, int64(m.stage), m.stage != 0)
@@ -166,8 +165,7 @@ func (m *message) set(field protowire.Number, data []byte, number int64) error {
 		m.dueMs, m.hasDueMs = number, true
 	case fieldSent:
 		m.sentMs = number
-	case fieldMissingSince:
-		m.missingSinceMs = number
+	case fieldMissingSince: // stored messages may have it, and their wait counts from when their target is next found missing
 	case fieldWaitingSince:
 		m.waitingSinceMs = number
 	case fieldPriority:

@@ -3,12 +3,10 @@ package shard
 import (
 	"fmt"
 	"iter"
-	"math"
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/calendar"
 	"github.com/tarry/tarry/router"
-	"github.com/tarry/tarry/wheel"
 )
 
 // Gates holds back the queues that are paused or have a rate. Their due messages wait on disk, in a track of
@@ -23,25 +21,48 @@ type Gates interface {
 
 // Waiting yields each queue that has due messages waiting at its gate, with the highest priority among them.
 // They do not count in WakeMs: the shard needs a step when a gate would let them through.
-func (s *Shard) Waiting() iter.Seq2[string, uint8] { return s.wheel.Tracks() }
+func (s *Shard) Waiting() iter.Seq2[string, uint8] {
+	return func(yield func(string, uint8) bool) {
+		for track, priority := range s.wheel.Tracks() {
+			if !isBlocked(track) && !yield(track, priority) {
+				return
+			}
+		}
+	}
+}
+
+// HasWaiting reports whether any due message waits at a gate or for its target.
+func (s *Shard) HasWaiting() bool {
+	for range s.wheel.Tracks() {
+		return true
+	}
+	return false
+}
 
 // releaseWaiting lets through what the gates allow.
 func (r *releaser) releaseWaiting() (err error) {
-	// At a gate a named message is due when it is let through, so the source must have been read up to now.
-	namedMs := int64(wheel.Never)
-	if r.horizon.ms < r.step.NowMs {
-		namedMs = math.MinInt64
-	}
-	for name := range r.wheel.Tracks() {
+	for name := range r.Waiting() {
 		q := r.step.Router.Queue(name)
-		may := func(priority uint8) bool { return r.hasRoom() && (q == nil || r.step.Gates.Open(q, priority)) }
+		may := func(priority uint8) bool { return r.hasRoom() && (q == nil || r.open(q, priority)) }
 		r.atGate = true
-		if err = r.wheel.ReleaseTrack(name, namedMs, may, r.take); err != nil {
+		if err = r.wheel.ReleaseTrack(name, r.trackedNamedMs(), may, r.take); err != nil {
 			break
 		}
 	}
 	r.atGate = false
 	return err
+}
+
+// open keeps a rate's gate shut while what lies behind it is not known, or a message would spend its turn on
+// waiting there, and lose its place.
+func (r *releaser) open(q *router.Queue, priority uint8) bool {
+	if !r.step.Gates.Open(q, priority) {
+		return false
+	} else if q.Rate == 0 {
+		return true
+	}
+	verdict, _ := r.step.Targets.Ready(q.TopicFor(priority, false), AnyPartition)
+	return verdict == Missing || verdict == Go && (q.MaxLength == nil || r.step.Backlogs.Knows(q))
 }
 
 // gate reports whether m may go to its queue's topic now, and otherwise parks it.
@@ -60,7 +81,8 @@ func (r *releaser) gate(m *message, q *router.Queue) bool {
 	if r.awaitWindow(m, open) {
 		return false
 	}
-	if !r.atGate && (r.wheel.HasTrack(q.Name) || r.queued[q] || !r.step.Gates.Open(q, m.priority)) {
+	if !r.atGate && (r.wheel.HasTrack(q.Name) || r.queued[q] || !r.open(q, m.priority)) {
+		m.waitingSinceMs = 0
 		r.park(m, m.dueMs, m.priority)
 		r.deferred[len(r.deferred)-1].Track = q.Name
 		if r.queued == nil {

@@ -45,9 +45,8 @@ func (h *horizon) check(nowMs int64) {
 func (s *Shard) ProbeMs() int64 {
 	h := &s.horizon
 	first := s.wheel.FirstDueMs()
-	for range s.wheel.Tracks() {
-		first = 0 // a gate may open at any moment
-		break
+	if s.HasWaiting() {
+		first = 0 // they may leave at any moment
 	}
 	if s.claimed && s.wheel.HasNames() && !h.waiting && max(first, h.ms) != wheel.Never {
 		return max(first-probeEarlyMs, h.ms-probeLeadMs)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -98,6 +99,9 @@ func (s *Shard) schedule(in *input) error {
 	if reason, why := s.address(m, in); reason != "" {
 		s.refuse(record, m.deathBy(reason, why), nowMs)
 		return nil
+	}
+	if m.stage == toTarget && m.target != s.lastTarget {
+		s.lastTarget = strings.Clone(m.target)
 	}
 	if req.DedupeID != nil {
 		if repeat, err := s.duplicate(in); err != nil {

@@ -122,7 +122,7 @@ func TestATimerDoesNotOutrunAnUnreadAck(t *testing.T) {
 		if must(t, err); len(p.Journal) > 0 {
 			t.Fatal("the lease timed out")
 		}
-		must(t, o.Committed(p))
+		must(t, o.settle(p))
 	}
 	o.runFor(time.Minute)
 	w.expect("jobs", "a")

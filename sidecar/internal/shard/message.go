@@ -48,8 +48,8 @@ type message struct {
 	hasDueMs bool
 	// sentMs is set if the message was sent after its due time, which is not Tarry's lateness.
 	sentMs int64
-	// When it first had to wait for its target, and when that was first found missing.
-	waitingSinceMs, missingSinceMs int64
+	// waitingSinceMs is when it first had to wait for its target.
+	waitingSinceMs int64
 	// death is set on a dead letter that is on its way to a topic.
 	death dlq.Reason
 }

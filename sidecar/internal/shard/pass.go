@@ -42,8 +42,22 @@ func passageOf(record *kgo.Record) *passage {
 // SetPartitions says how many partitions the source has now.
 func (s *Shard) SetPartitions(count int) { s.partitions = int32(count) }
 
-// Passing reports whether operations that have been read may still be waiting to be passed on.
-func (s *Shard) Passing(nowMs int64) bool { return s.wheel.Due(math.MaxUint8, nowMs) }
+// Passing reports whether operations from before the checkpoint may still be waiting to be passed on.
+func (s *Shard) Passing(nowMs int64) bool {
+	if len(s.uncommitted) > 0 {
+		return s.passing
+	}
+	return s.hasOperationsToPass(nowMs)
+}
+
+func (s *Shard) hasOperationsToPass(nowMs int64) bool {
+	for track, priority := range s.wheel.Tracks() {
+		if topic, _ := topicOf(track); priority == math.MaxUint8 && isBlocked(track) && topic == s.id.Source {
+			return true
+		}
+	}
+	return s.wheel.Due(math.MaxUint8, nowMs)
+}
 
 // passOn sends an operation to the next partition. It reports false if it has been everywhere.
 func (s *Shard) passOn(in *input) bool {

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,10 +27,15 @@ type Step struct {
 
 // A Plan is a shard's part of a transaction.
 type Plan struct {
+	Shard ID
 	// Output is the releases and dead letters.
 	Output []*kgo.Record
 	// Journal is the wheel's changes and then the checkpoint. If it is empty there is nothing to commit.
 	Journal []*kgo.Record
+	// JournalBytes is the size of its values.
+	JournalBytes int
+	// Parked says that it makes durable all that the shard had staged.
+	Parked bool
 
 	// Read counts the source records that the plan makes durable.
 	Read int
@@ -39,9 +45,11 @@ type Plan struct {
 	Dropped    Dropped
 	Work       wheel.Work
 
+	replica    *Replica
 	changes    []wheel.Change
 	checkpoint checkpoint
 	journalEnd int64
+	passing    bool
 }
 
 // Dropped counts the messages that were let go because someone asked for that.
@@ -58,10 +66,14 @@ const (
 // DropReasons names them.
 var DropReasons = [...]string{"unroutable", "cancelled", "duplicate", "missed"}
 
-// Plan prepares the next step. The caller produces the plan's records in one transaction, commits if
-// Fenced allows it, and then calls Committed, also for a plan with no records.
+// unsent is a journal record's offset until Kafka gives it one.
+const unsent = -1
+
+// Plan prepares the next step, on top of any that have yet to commit. If it has journal records, the caller produces
+// all of its records in one transaction, after those of earlier plans, and commits if Fenced allows it. Committed,
+// Apply and Applied then follow, each in the order of the plans; or else Undo or Close.
 func (s *Shard) Plan(step Step) (*Plan, error) {
-	p := &Plan{checkpoint: s.committed, journalEnd: s.journalEnd}
+	p := &Plan{Shard: s.id, replica: s.replica, checkpoint: s.planned, journalEnd: s.journalEnd}
 	if s.claimed {
 		var err error
 		if step.Park, err = s.release(step, p); err != nil {
@@ -71,53 +83,93 @@ func (s *Shard) Plan(step Step) (*Plan, error) {
 			return nil, err
 		}
 	}
-	var parked bool
-	p.changes, parked = s.wheel.Changes(step.NowMs, step.Park)
+	defer func() {
+		s.wheel.Applied() // to the overlay
+		p.passing = s.hasOperationsToPass(step.NowMs)
+	}()
+	p.changes, p.Parked = s.wheel.Changes(step.NowMs, step.Park)
 	p.checkpoint.Wheel = s.wheel.State()
-	if parked {
+	if p.Parked {
 		p.checkpoint.Source, p.Read, s.readCount = s.read, s.readCount, 0
 		p.Dropped, s.dropped = s.dropped, Dropped{}
 	}
-	if s.claimed && len(p.changes) == 0 && len(p.Output) == 0 && p.checkpoint.Source == s.committed.Source {
+	if s.claimed && len(p.changes) == 0 && len(p.Output) == 0 && p.checkpoint.Source == s.planned.Source {
 		return p, nil
 	}
+	s.overlay.Add(p.changes)
 
 	p.changes = append(p.changes, wheel.Change{Key: checkpointKey, Value: encodeFixed(p.checkpoint)})
 	records, now := make([]kgo.Record, len(p.changes)), time.UnixMilli(step.NowMs)
 	p.Journal = make([]*kgo.Record, len(records))
 	for i, c := range p.changes {
-		records[i] = kgo.Record{Topic: s.journal, Partition: s.id.Partition, Key: c.Key, Value: c.Value, Timestamp: now}
-		p.Journal[i] = &records[i]
+		records[i] = kgo.Record{Topic: s.journal, Partition: s.id.Partition, Key: c.Key, Value: c.Value, Timestamp: now, Offset: unsent}
+		p.Journal[i], p.JournalBytes = &records[i], p.JournalBytes+len(c.Value)
 	}
+	s.journalEnd += int64(len(records)) + 1 // the commit's marker takes an offset
+	s.planned, s.uncommitted = p.checkpoint, append(s.uncommitted, p)
 	return p, nil
 }
 
 // ErrFenced means that someone else has written to the shard's journal.
 var ErrFenced = errors.New("another instance has written to the journal")
 
+// landed counts the first journal records that Kafka has put where the plan expects them.
+func (p *Plan) landed() (count int) {
+	for count < len(p.Journal) && p.Journal[count].Offset == p.journalEnd+int64(count) {
+		count++
+	}
+	return count
+}
+
 // Fenced must be asked once Kafka has acknowledged every record, and before the commit. A plan may commit
 // only if its records directly follow the journal that it was made from. Of two owners that know the same
 // journal only one can meet that, however long the other was paused and whatever it believes of the group.
 func (p *Plan) Fenced() error {
-	for i, record := range p.Journal {
-		if record.Offset != p.journalEnd+int64(i) {
-			return ErrFenced
-		}
+	if p.landed() < len(p.Journal) {
+		return ErrFenced
 	}
 	return nil
 }
 
-// Committed brings the local copy up to date. It comes only after the commit, so that the copy is never
-// ahead of the journal.
-func (s *Shard) Committed(p *Plan) error {
-	if len(p.Journal) > 0 {
-		next := s.journalEnd + int64(len(p.Journal))
-		if err := s.replica.apply(p.changes, next); err != nil {
-			return err
-		}
-		s.journalEnd = next + 1 // the commit's marker takes an offset
-		s.committed, s.claimed = p.checkpoint, true
+// Committed takes the oldest plan that had yet to commit.
+func (s *Shard) Committed(p *Plan) {
+	s.committed, s.claimed, s.passing = p.checkpoint, true, p.passing
+	s.uncommitted = slices.Delete(s.uncommitted, 0, 1)
+}
+
+// Apply brings the local copy up to date, and may run beside the shard. It comes only after the commit, so that the
+// copy is never ahead of the journal.
+func (p *Plan) Apply() error { return p.replica.apply(p.changes, p.journalEnd+int64(len(p.changes))) }
+
+// Applied tells the shard that the oldest plan which the copy lacked is there.
+func (s *Shard) Applied() { s.overlay.Applied() }
+
+// Undo goes back to the last commit, once it is certain that no later plan has committed or will. None of their
+// journal records may have failed: Kafka has either acknowledged each, or not been sent it. It returns whether the
+// source must be read again from the checkpoint.
+//
+// Aborted records and their marker take offsets, which it allows for. No other owner can have written in between,
+// since none can read a journal to its end while a transaction is open there.
+func (s *Shard) Undo() (reread bool, err error) {
+	first := s.uncommitted[0]
+	landed := first.landed()
+	if slices.ContainsFunc(first.Journal[landed:], func(r *kgo.Record) bool { return r.Offset != unsent }) {
+		return false, ErrFenced
 	}
-	s.wheel.Applied()
-	return nil
+	if reread = s.read != s.committed.Source; !s.claimed || reread && s.committed.Source.Topic != s.reading {
+		return false, errors.New("it had yet to commit a place in its source")
+	}
+	s.overlay.Undo(len(s.uncommitted))
+	w, err := wheel.Open(s.overlay, s.committed.Wheel, s.budget)
+	if err != nil {
+		return false, err
+	}
+	s.wheel.Close()
+	s.wheel, s.planned, s.uncommitted = w, s.committed, nil
+	s.journalEnd = first.journalEnd + int64(landed+min(landed, 1))
+	s.read, s.readCount, s.dropped = s.committed.Source, 0, Dropped{}
+	if reread {
+		s.horizon = horizon{unread: s.read.Offset}
+	}
+	return reread, nil
 }

@@ -137,7 +137,7 @@ func (m *message) startSeries(req *header.Request) {
 	if m.expiresMs != 0 {
 		m.ttlMs, m.hasTTL, m.expiresMs = m.expiresMs-m.dueMs, true, 0
 	}
-	m.missingSinceMs = 0
+	m.waitingSinceMs = 0
 }
 
 func (m *message) markOccurrence() {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/wheel"
 )
@@ -16,9 +15,12 @@ import (
 // Targets knows which topics can take what. Asking first keeps one bad target from failing the
 // transaction that carries all the others.
 type Targets interface {
-	// Place sets the record's partition, which comes in as the source's, or says why it cannot go now.
+	// Place sets the record's partition, which comes in as the source's, or says why it cannot go now. It is then
+	// AnyPartition unless only that partition is in the way.
 	Place(record *kgo.Record, partitioner string) (Verdict, string)
-	// Spent says that Place has taken so long that the step should release no more.
+	// Ready is what Place would say of an ordinary record: Go, Later, or Missing and since when.
+	Ready(topic string, partition int32) (verdict Verdict, missingSinceMs int64)
+	// Spent says that Place has had so much work that the step should release no more.
 	Spent() bool
 }
 
@@ -27,6 +29,8 @@ type Backlogs interface {
 	// Admit counts a message into a queue with a MaxLength and says Go; or Never if that is full; or Later
 	// if it cannot tell.
 	Admit(q *router.Queue) Verdict
+	// Knows reports whether Admit could tell.
+	Knows(q *router.Queue) bool
 }
 
 // A Verdict is what Targets says of a record.
@@ -35,15 +39,9 @@ type Verdict int
 // The verdicts.
 const (
 	Go      Verdict = iota
-	Later           // Kafka is in trouble, which is waited out however long it takes
+	Later           // the topic is yet to be looked up, or Kafka is in trouble, which is waited out however long it takes
 	Missing         // the topic is absent or closed to Tarry, which is waited out for a while
 	Never           // the topic will not take this record
-	Unknown         // Kafka cannot be asked; the step fails, so that no message loses its place
-)
-
-const (
-	minRecheckMs = 500
-	maxRecheckMs = 15_000
 )
 
 // A releaser turns one step's due messages into records, and into messages to park again.
@@ -58,7 +56,9 @@ type releaser struct {
 	name     string
 	keptName bool
 	atGate   bool
+	from     string // the blocked track that it has left
 
+	blocked map[string]bool        // the tracks in which messages wait for their targets
 	sources map[string]bool        // whether a topic is one
 	queued  map[*router.Queue]bool // the queues that have had a message parked at their gate in this step
 
@@ -74,8 +74,12 @@ func (s *Shard) release(step Step, p *Plan) (park bool, err error) {
 	}
 	defer s.forgetScratch()
 	s.horizon.check(step.NowMs)
-	if err = s.wheel.Release(step.NowMs, s.horizon.ms, r.take); err == nil {
-		// The waiting have had to wait already, and get room of their own so that a burst cannot starve them.
+	// Each kind has some room of its own, so that a burst of one cannot starve the others.
+	if err = r.releaseBlocked(); err == nil {
+		r.room = max(r.room, step.ReleaseBytes/4)
+		err = s.wheel.Release(step.NowMs, s.horizon.ms, r.take)
+	}
+	if err == nil {
 		r.room = max(r.room, step.ReleaseBytes/4)
 		err = r.releaseWaiting()
 	}
@@ -141,50 +145,41 @@ func (r *releaser) send(m *message, q *router.Queue) {
 	if !r.hop(m, record) {
 		return
 	}
-	verdict, why := r.step.Targets.Place(record, partitioner)
-	if verdict == Go && q != nil && q.MaxLength != nil && m.attempt == 0 {
-		if verdict = r.step.Backlogs.Admit(q); verdict == Never {
-			r.die(*m, q, dlq.MaxLength, fmt.Sprintf("queue %q was full: its max_length is %d", q.Name, *q.MaxLength))
-			return
-		}
+	topic := record.Topic
+	if r.blocked != nil && r.behind(m, forName+topic, forTopic+topic) {
+		return
 	}
-	switch verdict {
-	case Go:
-		r.room -= m.size()
-		r.plan.Output = append(r.plan.Output, record)
-		if m.death != "" {
-			r.plan.Deaths = append(r.plan.Deaths, m.death)
-		} else if m.stage != toReplyTopic && m.stage != toPartition {
-			r.plan.LateFromMs = append(r.plan.LateFromMs, max(m.dueMs, m.sentMs))
-		}
-	case Unknown:
-		r.err = fmt.Errorf("no broker tells about topic %q", record.Topic)
-	default:
-		r.wait(m, q, verdict, why)
+	if verdict, why := r.step.Targets.Place(record, partitioner); verdict != Go {
+		r.turnedAway(m, q, topic, record.Partition, verdict, why)
+		return
+	}
+	if r.blocked != nil && r.behind(m, partitionTrack(topic, record.Partition)) || q != nil && !r.admit(m, q) {
+		return
+	}
+	r.room -= m.size()
+	r.plan.Output = append(r.plan.Output, record)
+	if m.death != "" {
+		r.plan.Deaths = append(r.plan.Deaths, m.death)
+	} else if m.stage != toReplyTopic && m.stage != toPartition {
+		r.plan.LateFromMs = append(r.plan.LateFromMs, max(m.dueMs, m.sentMs))
 	}
 }
 
-func (r *releaser) wait(m *message, q *router.Queue, verdict Verdict, why string) {
-	nowMs := r.step.NowMs
-	if m.waitingSinceMs == 0 {
-		m.waitingSinceMs = nowMs
+// admit reports whether m may count towards its queue's max_length, and otherwise deals with it.
+func (r *releaser) admit(m *message, q *router.Queue) bool {
+	if q.MaxLength == nil || m.attempt > 0 {
+		return true
 	}
-	waitMs := min(max((nowMs-m.waitingSinceMs)/4, minRecheckMs), maxRecheckMs)
-	// What is for the deployment's dead letters has nowhere further to go, and waits as long as it takes.
-	if lastResort := m.death != "" && m.target == r.cfg.DLQTopic(); verdict != Later && !lastResort {
-		if m.missingSinceMs == 0 {
-			m.missingSinceMs = nowMs
-		}
-		leftMs := m.missingSinceMs + r.cfg.MissingTargetWait.Milliseconds() - nowMs
-		if verdict == Never || leftMs <= 0 {
-			if verdict == Missing {
-				why = fmt.Sprintf("%s (waited %s)", why, header.FormatDuration(r.cfg.MissingTargetWait))
-			}
-			r.stuck(*m, q, dlq.Undeliverable, why)
-			return
-		}
-		waitMs = min(waitMs, leftMs)
+	if r.behind(m, forLength+q.Name) {
+		return false
 	}
-	// It waits at the lowest priority, or a large backlog of waiting messages would starve all below it.
-	r.park(m, nowMs+waitMs, 0)
+	switch r.step.Backlogs.Admit(q) {
+	case Go:
+		return true
+	case Never:
+		r.die(*m, q, dlq.MaxLength, fmt.Sprintf("queue %q was full: its max_length is %d", q.Name, *q.MaxLength))
+	default:
+		r.block(m, forLength+q.Name)
+	}
+	return false
 }

@@ -22,6 +22,8 @@ type Store interface {
 type Replica struct {
 	store Store
 	next  Position
+	// failed stops all later changes, whose mark would hide the gap.
+	failed error
 	// Fresh says that the copy was started from nothing, so that a fault in it is the journal's.
 	Fresh bool
 	// Sound spares it the check against the checkpoint's digest.
@@ -72,8 +74,10 @@ func Foreign(record *kgo.Record) bool {
 }
 
 func (r *Replica) apply(changes []wheel.Change, next int64) error {
-	r.next.Offset = next
-	return r.store.Apply(append(changes, wheel.Change{Key: markKey, Value: encodeFixed(r.next)}))
+	if r.next.Offset = next; r.failed == nil {
+		r.failed = r.store.Apply(append(changes, wheel.Change{Key: markKey, Value: encodeFixed(r.next)}))
+	}
+	return r.failed
 }
 
 // verified returns the latest checkpoint if the copy holds just what that describes. A copy that was

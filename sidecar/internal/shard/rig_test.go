@@ -76,7 +76,34 @@ func (w *world) Admit(q *router.Queue) Verdict {
 }
 
 func (w *world) Place(record *kgo.Record, _ string) (Verdict, string) {
+	verdict, _ := w.Ready(record.Topic, AnyPartition)
+	if verdict != Go {
+		record.Partition = AnyPartition
+	}
 	return w.verdicts[record.Topic], "the test says so"
+}
+
+func (w *world) Ready(topic string, _ int32) (Verdict, int64) {
+	if w.verdicts[topic] == Never {
+		return Go, 0
+	}
+	return w.verdicts[topic], 0
+}
+
+func (w *world) Knows(*router.Queue) bool { return true }
+
+func (o *owner) step(park bool) *Step {
+	return &Step{NowMs: o.nowMs, ReleaseBytes: 1 << 20, AdvanceBytes: 1 << 20, Park: park, Router: o.router, Targets: o.world, Backlogs: o.world, Gates: o.world}
+}
+
+// settle follows a plan's commit.
+func (o *owner) settle(p *Plan) error {
+	if len(p.Journal) == 0 {
+		return nil
+	}
+	o.Committed(p)
+	defer o.Applied()
+	return p.Apply()
 }
 
 func (w *world) Open(q *router.Queue, _ uint8) bool { return q.Rate == 0 || w.tokens > 0 }
@@ -171,7 +198,7 @@ func (o *owner) transact(park bool) (*Plan, error) {
 	if o.ProbeMs() <= o.nowMs {
 		o.SourceEnds(int64(len(o.world.source)), o.nowMs)
 	}
-	p, err := o.Plan(Step{NowMs: o.nowMs, ReleaseBytes: 1 << 20, AdvanceBytes: 1 << 20, Park: park, Router: o.router, Targets: o.world, Backlogs: o.world, Gates: o.world})
+	p, err := o.Plan(*o.step(park))
 	if err != nil || len(p.Journal) == 0 {
 		return p, err
 	}
@@ -197,7 +224,7 @@ func (o *owner) run() {
 	for range 1000 {
 		p, err := o.transact(true)
 		must(o.t, err)
-		must(o.t, o.Committed(p))
+		must(o.t, o.settle(p))
 		if len(p.Journal) == 0 && min(o.WakeMs(), o.ProbeMs()) > o.nowMs {
 			return
 		}
@@ -210,6 +237,12 @@ func (o *owner) runFor(d time.Duration) {
 	o.t.Helper()
 	o.run()
 	for endMs := o.nowMs + d.Milliseconds(); o.nowMs < endMs; o.run() {
-		o.nowMs = min(o.WakeMs(), o.ProbeMs(), endMs)
+		nextMs := min(o.WakeMs(), o.ProbeMs(), endMs)
+		for track := range o.wheel.Tracks() {
+			if limitMs := o.wheel.TrackDueMs(track) + o.world.cfg.MissingTargetWait.Milliseconds(); isBlocked(track) && limitMs > o.nowMs {
+				nextMs = min(nextMs, limitMs)
+			}
+		}
+		o.nowMs = nextMs
 	}
 }

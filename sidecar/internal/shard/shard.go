@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/sidecar/internal/store"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -38,6 +39,8 @@ type Shard struct {
 	federation string // starts the topics that lead to other deployments
 
 	replica *Replica
+	overlay *store.Overlay // the replica, and the plans that it lacks
+	budget  *wheel.Budget
 	wheel   *wheel.Wheel
 
 	// journalEnd is where the next step's first journal record must land. If it lands anywhere else,
@@ -45,10 +48,12 @@ type Shard struct {
 	journalEnd int64
 	claimed    bool
 
-	committed checkpoint
-	read      Position // how far the source has been read, staged messages included
-	reading   TopicID  // the source that records now come from
-	readCount int      // records since the last checkpoint that moved
+	committed, planned checkpoint
+	uncommitted        []*Plan  // those after the one and up to the other
+	passing            bool     // as of the last commit
+	read               Position // how far the source has been read, staged messages included
+	reading            TopicID  // the source that records now come from
+	readCount          int      // records since the last checkpoint that moved
 
 	dropped    Dropped // since the last step that parked
 	partitions int32   // of the source
@@ -58,8 +63,9 @@ type Shard struct {
 	// assumedMs was last taken in place of a timestamp. No later record counts from before it, and so overtakes that one.
 	assumedMs int64
 
-	scratch message
-	buf     []byte
+	lastTarget string
+	scratch    message
+	buf        []byte
 }
 
 // Open returns the shard that a replica describes, which must have been brought up to the journal's end.
@@ -68,7 +74,8 @@ func Open(id ID, cfg *config.Config, replica *Replica, budget *wheel.Budget) (*S
 	if err != nil {
 		return nil, err
 	}
-	w, err := wheel.Open(replica.store, c.Wheel, budget)
+	overlay := store.New(replica.store)
+	w, err := wheel.Open(overlay, c.Wheel, budget)
 	if err != nil {
 		return nil, err
 	}
@@ -79,8 +86,8 @@ func Open(id ID, cfg *config.Config, replica *Replica, budget *wheel.Budget) (*S
 	return &Shard{
 		id: id, cfg: cfg, source: source, rules: cfg.Rules(),
 		journal: cfg.JournalTopic(id.Source), origin: id.String() + "/", federation: cfg.FederationPrefix(),
-		replica: replica, wheel: w, journalEnd: replica.Next(),
-		committed: c, read: c.Source, horizon: horizon{ms: wheel.Never},
+		replica: replica, overlay: overlay, budget: budget, wheel: w, journalEnd: replica.Next(),
+		committed: c, planned: c, read: c.Source, horizon: horizon{ms: wheel.Never},
 	}, nil
 }
 
@@ -97,8 +104,11 @@ func (s *Shard) Pending() int64 { return s.committed.Wheel.Pending }
 // Checkpoint is how far the source has been read into the journal.
 func (s *Shard) Checkpoint() Position { return s.committed.Source }
 
+// LastTarget is the queue or topic of the last message that was read, or empty.
+func (s *Shard) LastTarget() string { return s.lastTarget }
+
 // Unparked reports whether anything waits for a step that parks.
-func (s *Shard) Unparked() bool { return s.read != s.committed.Source || s.wheel.StagedBytes() > 0 }
+func (s *Shard) Unparked() bool { return s.read != s.planned.Source || s.wheel.StagedBytes() > 0 }
 
 // StagedBytes is the memory held by messages that wait for a step to park them.
 func (s *Shard) StagedBytes() int { return s.wheel.StagedBytes() }
@@ -108,10 +118,13 @@ func (s *Shard) FirstDueMs() int64 { return s.wheel.FirstDueMs() }
 
 // WakeMs is when the shard next needs a step, parking aside, or wheel.Never.
 func (s *Shard) WakeMs() int64 {
-	if !s.claimed {
-		return 0
+	switch {
+	case s.claimed:
+		return s.wheel.WakeMs(s.horizon.ms)
+	case len(s.uncommitted) > 0:
+		return wheel.Never
 	}
-	return s.wheel.WakeMs(s.horizon.ms)
+	return 0
 }
 
 // ParseID is the inverse of ID.String.

@@ -73,7 +73,7 @@ func TestStagedMessagesAreReadAgainAfterACrash(t *testing.T) {
 	w.send("b", "tarry-delay", "1s")
 	p, err := o.transact(false)
 	must(t, err)
-	must(t, o.Committed(p))
+	must(t, o.settle(p))
 	if !o.Unparked() || o.Pending() != 0 {
 		t.Fatalf("a step that need not park did: %d pending", o.Pending())
 	}
@@ -185,7 +185,7 @@ func TestWaitingMessagesStarveNoLowerPriority(t *testing.T) {
 		w.nowMs += maxRecheckMs
 		p, err := o.transact(true)
 		must(t, err)
-		must(t, o.Committed(p))
+		must(t, o.settle(p))
 	}
 	w.expect("out", "healthy", "also healthy")
 }

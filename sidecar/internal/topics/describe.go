@@ -33,8 +33,9 @@ type Info struct {
 	MinInSync     int
 	CleanupPolicy string // empty if the settings could not be read
 	// Settings has those that Tarry gives its own topics.
-	Settings   map[string]Setting
-	operations int32
+	Settings map[string]Setting
+	// Operations has a bit for each that ACLs permit, or is math.MinInt32 if the broker does not tell.
+	Operations int32
 }
 
 // Absent reports whether Kafka said that there is no such topic.
@@ -47,10 +48,11 @@ func (t Info) Allows(op kadm.ACLOperation) bool {
 	if errors.Is(t.Err, kerr.TopicAuthorizationFailed) {
 		return false
 	}
-	return t.Err != nil || t.operations == math.MinInt32 || t.operations&(1<<op) != 0
+	return t.Err != nil || t.Operations == math.MinInt32 || t.Operations&(1<<op) != 0
 }
 
-func (t Info) writable(partition int32) bool {
+// Writable reports whether a partition has a leader and enough replicas in sync.
+func (t Info) Writable(partition int32) bool {
 	return int(partition) < len(t.InSync) && t.InSync[partition] >= max(t.MinInSync, 1)
 }
 
@@ -73,7 +75,7 @@ func Describe(ctx context.Context, cl *kgo.Client, names ...string) (map[string]
 		}
 		info := Info{
 			Name: *t.Topic, ID: t.TopicID, Err: kerr.ErrorForCode(t.ErrorCode),
-			InSync: make([]int, len(t.Partitions)), MaxBytes: defaultMaxBytes, operations: t.AuthorizedOperations,
+			InSync: make([]int, len(t.Partitions)), MaxBytes: defaultMaxBytes, Operations: t.AuthorizedOperations,
 		}
 		for _, p := range t.Partitions {
 			if p.Leader >= 0 && int(p.Partition) < len(info.InSync) {

@@ -1,8 +1,9 @@
-package sidecar
+package driver
 
 import (
 	"errors"
 
+	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -13,16 +14,8 @@ type watchedStore struct {
 	onDamaged func(error)
 }
 
-// watched must be called on the engine's goroutine. Its result may be read on any.
-func (e *engine) watched(s *slot, store wheel.Store) wheel.Store {
-	viewed := s.shard
-	return watchedStore{store, func(err error) {
-		e.handBack(func() {
-			if s.shard == viewed {
-				e.drop(s, err)
-			}
-		})
-	}}
+func (d *driver) watched(of engine.Report, store wheel.Store) wheel.Store {
+	return watchedStore{store, func(err error) { d.post(func() { d.engine.Damaged(d.Now(), of.ID, of.Shard, err) }) }}
 }
 
 func (w watchedStore) Get(key []byte) ([]byte, error) {

@@ -1,4 +1,4 @@
-package topics
+package targets
 
 import (
 	"errors"
@@ -21,18 +21,18 @@ const (
 	maxCulprits  = 1024
 )
 
-// trouble is what failed transactions have taught about a topic, which no lookup would have shown.
-type trouble struct {
+// lessons are what transactions have taught about a topic, which no lookup would have shown.
+type lessons struct {
+	// proven says that a transaction has committed there, and none has failed of late.
+	proven bool
 	// stalls are breakers on partitions that did not answer while others did.
 	stalls      map[int32]stall
 	deniedUntil time.Time
 
 	// A broker rejects a whole batch for one bad record. The allowance, of records in a step, is then
 	// halved until that record is alone, and doubles with every step that succeeds. 0 is no limit.
-	allowance      int
-	sent, sentStep int
-	failed         bool // the step numbered sentStep did
-	culprits       map[uint64]error
+	allowance int
+	culprits  map[uint64]error
 	// Each culprit costs an aborted transaction, so after one the topic is left alone for a growing time.
 	rest stall
 	// These are the sizes of single records that the broker found too large, though no known limit said so. They
@@ -46,27 +46,10 @@ type stall struct {
 }
 
 func (t *target) open(partition int32, now time.Time) bool {
-	return t.writable(partition) && (t.stalls == nil || !now.Before(t.stalls[partition].until))
+	return t.Writable(partition) && (t.stalls == nil || !now.Before(t.stalls[partition].until))
 }
 
-func (t *trouble) admit(step int) bool {
-	if t.sentStep != step {
-		if !t.failed {
-			t.allowance *= 2
-		}
-		if t.allowance > maxAllowance {
-			t.allowance = 0
-		}
-		t.sent, t.sentStep, t.failed = 0, step, false
-	}
-	if t.allowance > 0 && t.sent >= t.allowance {
-		return false
-	}
-	t.sent++
-	return true
-}
-
-func (t *trouble) rejection(record *kgo.Record) error {
+func (t *lessons) rejection(record *kgo.Record) error {
 	if len(t.culprits) == 0 {
 		return nil
 	}
@@ -84,12 +67,6 @@ func identify(record *kgo.Record) uint64 {
 	return d.Sum64()
 }
 
-// A Failure is a record that Kafka did not acknowledge. One for each partition is enough.
-type Failure struct {
-	Record *kgo.Record
-	Err    error
-}
-
 // ErrStalled is the failure of a partition that did not answer in time, though others did.
 var ErrStalled = errors.New("the partition did not answer in time")
 
@@ -105,17 +82,27 @@ func rejectsRecord(err error) bool {
 	return false
 }
 
-// Failed learns from an aborted step. It reports whether the next attempt will go round the cause.
-func (c *Catalog) Failed(failures []Failure, now time.Time) (learnt bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.refreshed = nil
-	for _, f := range failures {
-		t := c.targets[f.Record.Topic]
-		if t == nil {
-			continue
+// Committed says that the step's transaction has.
+func (s *Step) Committed() {
+	for t := range s.sent {
+		t.missingSince = time.Time{}
+		if t.allowance *= 2; t.allowance > maxAllowance {
+			t.allowance = 0
 		}
-		t.checkedAt, t.failed = time.Time{}, true
+		t.proven = t.allowance == 0 // until then there may be a record yet to be singled out
+	}
+}
+
+// Failed learns from one failed record for each partition. It reports whether the next attempt will go round the cause.
+func (s *Step) Failed(failures []batch.Failure) (learnt bool) {
+	now := s.now
+	for _, f := range failures {
+		t, sent := s.use(f.Record.Topic), 0
+		if s.sent[t] != nil {
+			sent = s.sent[t].records
+		}
+		t.proven, t.stale, t.failedAt = false, true, now
+		s.ask(t)
 		learnt = learnt || rejectsRecord(f.Err)
 		switch {
 		case errors.Is(f.Err, ErrStalled):
@@ -125,9 +112,9 @@ func (c *Catalog) Failed(failures []Failure, now time.Time) (learnt bool) {
 			t.stalls[f.Record.Partition] = t.stalls[f.Record.Partition].again(now, minStall)
 		case errors.Is(f.Err, kerr.TopicAuthorizationFailed):
 			t.deniedUntil = now.Add(deniedFor)
-		case batch.TooLarge(f.Err) && t.sent == 1 && batch.Size(f.Record) <= t.limit():
+		case batch.TooLarge(f.Err) && sent == 1 && batch.Size(f.Record) <= t.limit():
 			t.tooLarge, t.rest = batch.Size(f.Record), t.rest.again(now, minRest) // it may yet fit gzipped
-		case rejectsRecord(f.Err) && t.sent == 1:
+		case rejectsRecord(f.Err) && sent == 1:
 			if len(t.culprits) == 0 || len(t.culprits) >= maxCulprits {
 				t.culprits = map[uint64]error{}
 			}
@@ -137,7 +124,7 @@ func (c *Catalog) Failed(failures []Failure, now time.Time) (learnt bool) {
 				t.tooLargeGzipped = batch.SizeWithin(f.Record, t.limit())
 			}
 		case rejectsRecord(f.Err):
-			t.allowance = t.sent / 2
+			t.allowance = sent / 2
 		}
 	}
 	return learnt

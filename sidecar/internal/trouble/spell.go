@@ -1,5 +1,4 @@
-// Package spell tells trouble that lasts from trouble that passes.
-package spell
+package trouble
 
 import "time"
 

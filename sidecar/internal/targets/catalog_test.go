@@ -1,10 +1,7 @@
-package topics
+package targets
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,30 +13,43 @@ import (
 
 	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/sidecar/internal/shard"
+	"github.com/tarry/tarry/sidecar/internal/topics"
 )
 
-func healthy(partitions int) Info {
-	return Info{InSync: slices.Repeat([]int{3}, partitions), MaxBytes: 1000, MinInSync: 2, operations: math.MinInt32}
+func healthy(partitions int) topics.Info {
+	return topics.Info{InSync: slices.Repeat([]int{3}, partitions), MaxBytes: 1000, MinInSync: 2, Operations: math.MinInt32}
 }
 
-func catalogOf(cluster map[string]Info) *Catalog {
-	c := NewCatalog(nil, slog.New(slog.DiscardHandler))
-	c.inspect = func(_ context.Context, names ...string) (map[string]Info, error) {
-		infos := map[string]Info{}
-		for _, name := range names {
-			info, ok := cluster[name]
-			if name == "unreachable" {
-				return nil, errors.New("connection refused")
-			} else if !ok {
-				info.Err = kerr.UnknownTopicOrPartition
-			}
-			info.Name = name
+// A rig answers a catalog's lookups at once.
+type rig struct {
+	*Step
+	cluster map[string]topics.Info
+}
+
+func catalogOf(cluster map[string]topics.Info) *rig {
+	r := &rig{NewCatalog(time.Minute).Look(), cluster}
+	r.BeginStep(time.Now())
+	return r
+}
+
+func (r *rig) BeginStep(now time.Time) {
+	r.End()
+	r.SetTime(now)
+	r.Step = r.Begin()
+}
+
+func (r *rig) Place(record *kgo.Record, partitioner string) (shard.Verdict, string) {
+	r.Want(record.Topic)
+	names, infos := slices.Concat(r.Lookups()), map[string]topics.Info{}
+	for _, name := range names {
+		if info, ok := r.cluster[name]; ok {
 			infos[name] = info
+		} else if name != "unreachable" {
+			infos[name] = topics.Info{Err: kerr.UnknownTopicOrPartition}
 		}
-		return infos, nil
 	}
-	c.BeginStep(time.Now())
-	return c
+	r.Learn(names, infos)
+	return r.Step.Place(record, partitioner)
 }
 
 func noise(size int) []byte {
@@ -49,7 +59,7 @@ func noise(size int) []byte {
 }
 
 func TestALimitThatNoSettingShowsIsLearnt(t *testing.T) {
-	c, now := catalogOf(map[string]Info{"t": healthy(1)}), time.Now()
+	c, now := catalogOf(map[string]topics.Info{"t": healthy(1)}), time.Now()
 	place := func(value []byte, want shard.Verdict) *kgo.Record {
 		t.Helper()
 		now = now.Add(2 * time.Second)
@@ -60,21 +70,21 @@ func TestALimitThatNoSettingShowsIsLearnt(t *testing.T) {
 		}
 		return record
 	}
-	c.Failed([]Failure{{place(make([]byte, 800), shard.Go), kerr.MessageTooLarge}}, now)
+	c.Failed([]batch.Failure{{Record: place(make([]byte, 800), shard.Go), Err: kerr.MessageTooLarge}})
 	place(noise(900), shard.Never)
 	gzipped := place(make([]byte, 800), shard.Go)
-	if limit := c.BatchBytes("t"); limit >= batch.Size(gzipped) {
+	if limit := c.Limit("t"); limit >= batch.Size(gzipped) {
 		t.Fatalf("with a limit of %d, it would be sent uncompressed again", limit)
 	}
-	c.Failed([]Failure{{gzipped, kerr.MessageTooLarge}}, now)
+	c.Failed([]batch.Failure{{Record: gzipped, Err: kerr.MessageTooLarge}})
 	place(make([]byte, 800), shard.Never)
 	place(noise(500), shard.Go)
 }
 
 func TestVerdicts(t *testing.T) {
 	compacted, denied, short := healthy(1), healthy(1), healthy(1)
-	compacted.CleanupPolicy, denied.operations, short.InSync[0] = "compact,delete", 0, 1
-	c := catalogOf(map[string]Info{"ok": healthy(1), "compacted": compacted, "denied": denied, "short": short})
+	compacted.CleanupPolicy, denied.Operations, short.InSync[0] = "compact,delete", 0, 1
+	c := catalogOf(map[string]topics.Info{"ok": healthy(1), "compacted": compacted, "denied": denied, "short": short})
 	for _, tc := range []struct {
 		record kgo.Record
 		want   shard.Verdict
@@ -87,8 +97,9 @@ func TestVerdicts(t *testing.T) {
 		{kgo.Record{Topic: "absent"}, shard.Missing},
 		{kgo.Record{Topic: "denied"}, shard.Missing},
 		{kgo.Record{Topic: "short"}, shard.Later},
-		{kgo.Record{Topic: "unreachable"}, shard.Unknown},
+		{kgo.Record{Topic: "unreachable"}, shard.Later},
 	} {
+		c.BeginStep(time.Now())
 		if got, why := c.Place(&tc.record, "murmur2"); got != tc.want {
 			t.Errorf("%s: verdict %d (%s), want %d", tc.record.Topic, got, why, tc.want)
 		}
@@ -96,7 +107,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestMissingTopicsDoNotCostAGoodOneItsTurn(t *testing.T) {
-	c := catalogOf(map[string]Info{"ok": healthy(1)})
+	c := catalogOf(map[string]topics.Info{"ok": healthy(1)})
 	for i := range 100 {
 		c.Place(&kgo.Record{Topic: fmt.Sprint("absent", i)}, "same")
 	}
@@ -107,7 +118,7 @@ func TestMissingTopicsDoNotCostAGoodOneItsTurn(t *testing.T) {
 
 // Kafka's own tests give murmur2("foobar") as -790332482; CRC-32("123456789") is that code's check value.
 func TestPartitioners(t *testing.T) {
-	c := catalogOf(map[string]Info{"t": healthy(100)})
+	c := catalogOf(map[string]topics.Info{"t": healthy(100)})
 	for _, tc := range []struct {
 		partitioner, key string
 		want             int32
@@ -124,13 +135,13 @@ func TestPartitioners(t *testing.T) {
 }
 
 func TestAStalledPartitionIsGoneRoundForAWhile(t *testing.T) {
-	c, now := catalogOf(map[string]Info{"t": healthy(2)}), time.Now()
+	c, now := catalogOf(map[string]topics.Info{"t": healthy(2)}), time.Now()
 	place := func(partition int32) shard.Verdict {
 		verdict, _ := c.Place(&kgo.Record{Topic: "t", Partition: partition}, "same")
 		return verdict
 	}
 	place(0)
-	c.Failed([]Failure{{&kgo.Record{Topic: "t"}, ErrStalled}}, now)
+	c.Failed([]batch.Failure{{Record: &kgo.Record{Topic: "t"}, Err: ErrStalled}})
 	if c.BeginStep(now); place(0) != shard.Later || place(1) != shard.Go {
 		t.Error("want only the stalled partition closed")
 	}
@@ -141,7 +152,7 @@ func TestAStalledPartitionIsGoneRoundForAWhile(t *testing.T) {
 
 func TestARejectedRecordIsSingledOut(t *testing.T) {
 	const count, culprit = 1000, "v613"
-	c := catalogOf(map[string]Info{"t": healthy(1)})
+	c := catalogOf(map[string]topics.Info{"t": healthy(1)})
 	var waiting, refused []string
 	now := time.Now()
 	for i := range count {
@@ -159,12 +170,34 @@ func TestARejectedRecordIsSingledOut(t *testing.T) {
 			by[verdict] = append(by[verdict], value)
 		}
 		if sent := by[shard.Go]; slices.Contains(sent, culprit) {
-			c.Failed([]Failure{{&kgo.Record{Topic: "t", Value: []byte(sent[0])}, kerr.InvalidRecord}}, now)
+			c.Failed([]batch.Failure{{Record: &kgo.Record{Topic: "t", Value: []byte(sent[0])}, Err: kerr.InvalidRecord}})
 		} else {
+			c.Committed()
 			waiting, refused = append(by[shard.Later], by[shard.Missing]...), append(refused, by[shard.Never]...)
 		}
 	}
 	if !slices.Equal(refused, []string{culprit}) {
 		t.Errorf("refused %q", refused)
 	}
+}
+
+func TestAStepTriesOneSuspectTopic(t *testing.T) {
+	c := catalogOf(map[string]topics.Info{"old": healthy(1), "a": healthy(1), "b": healthy(1)})
+	step := func(wantSuspect string, verdicts ...shard.Verdict) {
+		t.Helper()
+		for i, want := range verdicts {
+			if got, _ := c.Place(&kgo.Record{Topic: []string{"old", "a", "b"}[i]}, "same"); got != want {
+				t.Fatalf("topic %d has verdict %d, want %d", i, got, want)
+			}
+		}
+		if suspects, _ := c.End(); len(suspects) != min(len(wantSuspect), 1) || wantSuspect != "" && !suspects[wantSuspect] {
+			t.Fatalf("the suspects are %v, want %q", suspects, wantSuspect)
+		}
+		c.Committed()
+		c.BeginStep(time.Now())
+	}
+	step("old", shard.Go)
+	step("a", shard.Go, shard.Go, shard.Later)
+	step("b", shard.Go, shard.Go, shard.Go)
+	step("", shard.Go, shard.Go, shard.Go)
 }

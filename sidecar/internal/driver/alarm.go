@@ -1,11 +1,11 @@
-package sidecar
+package driver
 
 import (
 	"context"
 	"sync"
 )
 
-// An alarm wakes the engine, which waits in a Kafka poll and so can be woken only through a context.
+// An alarm wakes a driver, which waits in a Kafka poll and so can be woken only through a context.
 type alarm struct {
 	mu     sync.Mutex
 	cancel context.CancelFunc

@@ -1,0 +1,222 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/sleep"
+	"github.com/tarry/tarry/sidecar/internal/engine"
+	"github.com/tarry/tarry/sidecar/internal/targets"
+	"github.com/tarry/tarry/sidecar/internal/topics"
+)
+
+const (
+	// TransactionTimeout is short, since an open transaction hides later records from read_committed consumers.
+	TransactionTimeout = 15 * time.Second
+	openTimeout        = 5 * time.Second
+	markersWithin      = 20 * time.Millisecond
+	abortTimeout       = 2 * time.Second
+
+	// The rest after a commit is about what Kafka needs to write its markers.
+	rest         = 2 * time.Millisecond
+	restPerShard = 100 * time.Microsecond
+)
+
+// A producer is an engine's transactional client, on a goroutine of its own. After any failure the client is
+// replaced, not repaired.
+type producer struct {
+	*Pool
+	prefix  string // of its transactional ids
+	commits chan engine.Commit
+	orphans sync.WaitGroup
+
+	client *batch.Client // nil while closed
+	serial int           // ends the transactional id
+	id     string
+}
+
+func (p *producer) run(ctx context.Context, d *driver) {
+	defer p.orphans.Wait()
+	defer p.close()
+	for {
+		for failures := 1; p.open(ctx) != nil; failures++ {
+			if !sleep.For(ctx, sleep.Backoff(failures)) {
+				return
+			}
+		}
+		d.post(func() { d.engine.Ready(p.Now()) })
+		var c engine.Commit
+		select {
+		case c = <-p.commits:
+		case <-ctx.Done():
+			return
+		}
+		outcome, err := p.commit(ctx, c)
+		if p.Metrics.Transaction(err == nil); err != nil {
+			p.Log.Failed("a transaction", err)
+			p.abandon(ctx)
+		}
+		d.post(func() { d.engine.Ended(p.Now(), outcome) })
+		if err == nil {
+			p.awaitMarkers(ctx, rest+time.Duration(len(c.Plans))*restPerShard)
+		}
+	}
+}
+
+// open also ends whatever transaction the previous client left behind.
+func (p *producer) open(ctx context.Context) error {
+	if p.client != nil {
+		return nil
+	}
+	id := p.prefix + strconv.Itoa(p.serial)
+	client, err := batch.NewMixedClient(append(p.Kafka,
+		kgo.TransactionalID(id),
+		kgo.TransactionTimeout(TransactionTimeout),
+		kgo.ConcurrentTransactionsBackoff(3*time.Millisecond),
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(time.Second), // until a batch is full or the step is
+		kgo.MaxBufferedRecords(math.MaxInt32),
+		kgo.UnknownTopicRetries(2),
+		kgo.StopProducerOnDataLossDetected(),
+	)...)
+	if err != nil {
+		return err
+	}
+	brief, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	if _, _, err := client.ProducerID(brief); err != nil {
+		// An id stays blocked while its last transaction waits for a partition that is offline.
+		client.Close()
+		if id == p.id {
+			p.orphans.Go(func() { p.endOrphan(ctx, id) })
+		}
+		p.serial++
+		if err = fmt.Errorf("transactional id %s: %w", id, err); ctx.Err() == nil {
+			p.Log.Failed("starting a transactional producer", err)
+		}
+		return err
+	}
+	p.client, p.id = client, id
+	return nil
+}
+
+// awaitMarkers waits until Kafka has finished with the last transaction. It goes on writing the markers after
+// it has answered the commit, and holds a record that comes meanwhile back for 20 ms: asking is quicker.
+func (p *producer) awaitMarkers(ctx context.Context, rest time.Duration) {
+	committedAt := time.Now()
+	sleep.For(ctx, rest)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	req := kmsg.NewPtrDescribeTransactionsRequest()
+	req.TransactionalIDs = []string{p.id}
+	for time.Since(committedAt) < markersWithin {
+		resp, err := req.RequestWith(ctx, p.client)
+		if err != nil || len(resp.TransactionStates) != 1 || resp.TransactionStates[0].State != "PrepareCommit" {
+			return
+		}
+		sleep.For(ctx, time.Millisecond)
+	}
+}
+
+func (p *producer) close() {
+	if p.client != nil {
+		p.client.Close()
+		p.client = nil
+	}
+}
+
+// abandon gives up a failed transaction, which the next open then ends. Restores wait for that.
+func (p *producer) abandon(ctx context.Context) {
+	p.close()
+	if ctx.Err() != nil { // at a stop there is no next open
+		brief, cancel := context.WithTimeout(context.Background(), abortTimeout)
+		defer cancel()
+		_ = p.open(brief)
+	}
+}
+
+// endOrphan aborts what a transactional id that will never be used again has left open, as soon as it has a
+// coordinator. Until then the transaction hides the ends of its journals, so no instance can take those shards.
+func (p *producer) endOrphan(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, TransactionTimeout)
+	defer cancel()
+	for ; ctx.Err() == nil; sleep.For(ctx, 250*time.Millisecond) {
+		req := kmsg.NewPtrInitProducerIDRequest()
+		req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(TransactionTimeout.Milliseconds())
+		if resp, err := req.RequestWith(ctx, p.Admin); err == nil && resp.ErrorCode == 0 {
+			return
+		}
+	}
+}
+
+var errNoAnswer = errors.New("no broker answered in time")
+
+// commit returns an error for any outcome but Committed.
+func (p *producer) commit(ctx context.Context, c engine.Commit) (o engine.Outcome, err error) {
+	o.Fate = engine.Aborted
+	if c.Reconnect {
+		p.close()
+	}
+	if err = p.open(ctx); err == nil {
+		err = p.client.BeginTransaction()
+	}
+	ctx, cancel := context.WithTimeout(ctx, engine.StepTimeout)
+	defer cancel()
+	if err == nil && c.Suspects != nil {
+		o.Failures, err = p.produce(ctx, c.Limits, c.Suspects)
+	}
+	if err == nil {
+		o.Failures, err = p.produce(ctx, c.Limits, c.Records...)
+	}
+	for i := 0; i < len(c.Plans) && err == nil; i++ {
+		if err = c.Plans[i].Fenced(); err != nil {
+			err = fmt.Errorf("shard %s: %w", c.Plans[i].Shard, err)
+		}
+	}
+	if err != nil {
+		return o, err
+	}
+	if o.Fate, err = engine.Unknown, p.client.EndTransaction(ctx, kgo.TryCommit); err == nil {
+		o.Fate = engine.Committed
+	}
+	return o, err
+}
+
+// produce returns nil only if Kafka has every record. franz-go would commit a transaction in which some had failed.
+func (p *producer) produce(ctx context.Context, limits map[string]int, records ...[]*kgo.Record) ([]batch.Failure, error) {
+	sender := p.client.NewSender(ctx, func(topic string) int { return limits[topic] })
+	for _, some := range records {
+		sender.Send(some)
+	}
+	failures, timedOut := sender.Flush()
+	err, up := timedOut, sync.OnceValue(func() bool { return sender.Acked() > 0 || p.answers(failures[0].Record.Topic) })
+	for i := range failures {
+		f := &failures[i]
+		if timedOut != nil && errors.Is(f.Err, kgo.ErrClientClosed) {
+			if f.Err = errNoAnswer; up() {
+				f.Err = targets.ErrStalled
+			}
+		}
+		err = fmt.Errorf("writing to partition %d of topic %s: %w", f.Record.Partition, f.Record.Topic, f.Err)
+	}
+	return failures, err
+}
+
+// answers reports whether the cluster is up, so that a silent partition is itself at fault. A suspect is sent alone,
+// with no other record to show that.
+func (p *producer) answers(topic string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_, err := topics.Describe(ctx, p.Admin, topic)
+	return err == nil
+}

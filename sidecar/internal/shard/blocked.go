@@ -1,0 +1,174 @@
+package shard
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tarry/tarry/dlq"
+	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/wheel"
+)
+
+// A due message that its target cannot take is written once, to a track of the wheel, and lies there in order until
+// the target can or missing_target_wait is up. Later messages for that target go behind it. The track is named for
+// what it waits for, after a character that starts no queue's name. A message meets these in this order:
+const (
+	forName      = "?" // a topic, or a queue of its name to be declared
+	forTopic     = ">" // a topic whose name a queue already has
+	forPartition = "/" // the topic, a slash, and the number in base 36, so that the longest name fits
+	forLength    = "#" // the length of a queue with a max_length
+
+	blockedKinds = forName + forTopic + forPartition + forLength
+)
+
+const (
+	// maxBlockedTracks bounds a shard's memory under a flood of misspelt targets. Beyond it a message is parked
+	// for a growing time instead, and so written again at each look.
+	maxBlockedTracks = 1024
+	minRecheckMs     = 500
+	maxRecheckMs     = 60_000
+)
+
+// AnyPartition asks Targets about a topic as a whole.
+const AnyPartition = -1
+
+func isBlocked(track string) bool { return strings.Contains(blockedKinds, track[:1]) }
+
+func partitionTrack(topic string, partition int32) string {
+	return forPartition + topic + "/" + strconv.FormatInt(int64(partition), 36)
+}
+
+// topicOf returns what a track for a topic or partition waits for.
+func topicOf(track string) (topic string, partition int32) {
+	topic, number, ok := strings.Cut(track[1:], "/")
+	if n, err := strconv.ParseInt(number, 36, 32); ok && err == nil {
+		return topic, int32(n)
+	}
+	return topic, AnyPartition
+}
+
+// leavesUntilMs says which messages may leave a blocked track now: those that began to wait by the time returned.
+func (s *Shard) leavesUntilMs(track string, step *Step) int64 {
+	if track[:1] == forLength {
+		if q := step.Router.Queue(track[1:]); q == nil || q.MaxLength == nil || step.Backlogs.Knows(q) {
+			return step.NowMs
+		}
+		return math.MinInt64
+	}
+	topic, partition := topicOf(track)
+	verdict, missingSinceMs := step.Targets.Ready(topic, partition)
+	switch limitMs := step.NowMs - s.cfg.MissingTargetWait.Milliseconds(); {
+	case verdict == Go, track[:1] == forName && step.Router.Queue(topic) != nil:
+		return step.NowMs
+	case verdict == Missing && missingSinceMs <= limitMs && topic != s.cfg.DLQTopic():
+		return limitMs
+	}
+	return math.MinInt64
+}
+
+// Unblocked reports whether a step would take any message that waits for its target. Those do not count in WakeMs.
+func (s *Shard) Unblocked(step *Step) (any bool) {
+	for track := range s.wheel.Tracks() {
+		if isBlocked(track) && s.leavesUntilMs(track, step) >= s.wheel.TrackDueMs(track) {
+			any = true // the others are asked about too, which keeps their targets looked at
+		}
+	}
+	return any
+}
+
+// releaseBlocked goes before the step's other releases, which would otherwise join the tracks that it empties.
+func (r *releaser) releaseBlocked() (err error) {
+	for track := range r.wheel.Tracks() {
+		if !isBlocked(track) {
+			continue
+		}
+		untilMs := r.leavesUntilMs(track, &r.step)
+		may := func(uint8) bool { return r.hasRoom() && r.leavesUntilMs(track, &r.step) >= untilMs }
+		if r.from = track; untilMs != math.MinInt64 && err == nil {
+			err = r.wheel.ReleaseTrackUntil(track, untilMs, r.trackedNamedMs(), may, r.take)
+		}
+		if r.wheel.HasTrack(track) {
+			r.noteBlocked(track)
+		}
+	}
+	r.from = ""
+	return err
+}
+
+func (r *releaser) noteBlocked(track string) {
+	if r.blocked == nil {
+		r.blocked = map[string]bool{}
+	}
+	r.blocked[track] = true
+}
+
+// behind parks m in the first of these tracks that holds earlier messages. One that comes from a track is ahead of
+// those there, and in the tracks that it met before.
+func (r *releaser) behind(m *message, tracks ...string) bool {
+	order := func(track string) int { return max(strings.Index(blockedKinds, track[:1]), 1) }
+	i := slices.IndexFunc(tracks, func(track string) bool {
+		return r.blocked[track] && (r.from == "" || order(track) > order(r.from))
+	})
+	if i >= 0 {
+		r.block(m, tracks[i])
+	}
+	return i >= 0
+}
+
+func (r *releaser) block(m *message, track string) {
+	nowMs := r.step.NowMs
+	if m.waitingSinceMs == 0 || m.waitingSinceMs > nowMs {
+		m.waitingSinceMs = nowMs
+	}
+	if !r.blocked[track] && len(r.blocked) >= maxBlockedTracks {
+		// At the lowest priority, or a large backlog of them would starve all below it.
+		r.park(m, nowMs+min(max((nowMs-m.waitingSinceMs)/4, minRecheckMs), maxRecheckMs), 0)
+		return
+	}
+	r.park(m, m.waitingSinceMs, m.priority)
+	r.deferred[len(r.deferred)-1].Track = track
+	r.noteBlocked(track)
+}
+
+// turnedAway deals with a message for which Place has not said Go.
+func (r *releaser) turnedAway(m *message, q *router.Queue, topic string, partition int32, verdict Verdict, why string) {
+	// What is for the deployment's dead letters has nowhere further to go, and waits as long as it takes.
+	switch lastResort := m.death != "" && topic == r.cfg.DLQTopic(); {
+	case verdict == Never && lastResort: // its topic as a whole may be in order, so no track would hold it
+		r.park(m, r.step.NowMs+maxRecheckMs/4, 0)
+		return
+	case verdict == Never:
+		r.stuck(*m, q, dlq.Undeliverable, why)
+		return
+	case verdict == Missing && !lastResort:
+		_, sinceMs := r.step.Targets.Ready(topic, AnyPartition)
+		if m.waitingSinceMs == 0 {
+			sinceMs = r.step.NowMs
+		}
+		if wait := r.cfg.MissingTargetWait; max(sinceMs, m.waitingSinceMs)+wait.Milliseconds() <= r.step.NowMs {
+			r.stuck(*m, q, dlq.Undeliverable, fmt.Sprintf("%s (waited %s)", why, header.FormatDuration(wait)))
+			return
+		}
+	}
+	switch {
+	case partition != AnyPartition:
+		r.block(m, partitionTrack(topic, partition))
+	case r.step.Router.Queue(topic) == nil:
+		r.block(m, forName+topic)
+	default:
+		r.block(m, forTopic+topic)
+	}
+}
+
+// trackedNamedMs is the horizon for a track. There a named message is due when it is let through, so the source must
+// have been read up to now.
+func (r *releaser) trackedNamedMs() int64 {
+	if r.horizon.ms < r.step.NowMs {
+		return math.MinInt64
+	}
+	return wheel.Never
+}
