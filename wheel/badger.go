@@ -12,12 +12,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 )
 
-const (
-	valueLogFileBytes = 64 << 20
-
-	// flushKey belongs to no space, since a space's name is never empty.
-	flushKey = "\x00flush"
-)
+const valueLogFileBytes = 64 << 20
 
 // A DB is a Badger database that holds any number of wheels, each in a Space. It does not sync its
 // writes, so after a power cut it may be stale or damaged: keep the changes somewhere safe as well, and
@@ -26,6 +21,7 @@ type DB struct {
 	badger *badger.DB
 	// flushing is held by Tidy while Badger would refuse writes.
 	flushing  sync.RWMutex
+	inFlush   flushReader
 	deadBytes atomic.Int64 // about, since the last Tidy that did its work
 	// reader serves all reads between two writes: starting a transaction costs a fifth of a lookup.
 	// Any number of reads share it at once.
@@ -92,17 +88,6 @@ func (db *DB) TidyNow(stop <-chan struct{}) error {
 	}
 }
 
-// flush makes Badger compact its memtable. Only a compaction tells it which values are dead, and keys
-// alone would take gigabytes of values to fill a memtable. Dropping a prefix is the one way to ask.
-func (db *DB) flush() error {
-	db.flushing.Lock()
-	defer db.flushing.Unlock()
-	if err := db.badger.Update(func(txn *badger.Txn) error { return txn.Set([]byte(flushKey), nil) }); err != nil {
-		return err
-	}
-	return db.badger.DropPrefix([]byte(flushKey))
-}
-
 // A Space is the part of a DB that holds one wheel. It is a Store.
 type Space struct {
 	db     *DB
@@ -137,6 +122,9 @@ func (s *Space) key(key []byte) []byte { return slices.Concat(s.prefix, key) }
 
 // Get implements Store.
 func (s *Space) Get(key []byte) ([]byte, error) {
+	if value, done, err := s.getInFlush(key); done {
+		return value, err
+	}
 	db := s.db
 	for db.reading.RLock(); db.reader == nil; db.reading.RLock() {
 		db.reading.RUnlock()
@@ -165,7 +153,10 @@ func (db *DB) endReading() {
 }
 
 // Scan implements Store.
-func (s *Space) Scan(prefix, from []byte, values bool, visit func(key, value []byte) bool) error {
+func (s *Space) Scan(prefix, from []byte, values bool, visit func(key, value []byte) bool) (err error) {
+	if s.db.inFlush.use(func(it *badger.Iterator) { err = scan(it, s.prefix, prefix, from, values, visit) }) {
+		return err
+	}
 	return s.db.badger.View(func(txn *badger.Txn) error {
 		return frozenSpace{txn, s.prefix}.Scan(prefix, from, values, visit)
 	})

@@ -46,17 +46,22 @@ func (s frozenSpace) Get(key []byte) ([]byte, error) {
 	return valueOf(item, nil)
 }
 
-func (s frozenSpace) Scan(prefix, from []byte, values bool, visit func(key, value []byte) bool) (err error) {
+func (s frozenSpace) Scan(prefix, from []byte, values bool, visit func(key, value []byte) bool) error {
 	it := s.txn.NewIterator(badger.IteratorOptions{Prefix: slices.Concat(s.prefix, prefix)})
 	defer it.Close()
+	return scan(it, s.prefix, prefix, from, values, visit)
+}
+
+func scan(it *badger.Iterator, space, prefix, from []byte, values bool, visit func(key, value []byte) bool) (err error) {
 	var value []byte
-	for it.Seek(slices.Concat(s.prefix, from)); it.Valid(); it.Next() {
+	prefix = slices.Concat(space, prefix)
+	for it.Seek(slices.Concat(space, from)); it.ValidForPrefix(prefix); it.Next() {
 		if values {
 			if value, err = valueOf(it.Item(), value); err != nil {
 				return err
 			}
 		}
-		if !visit(it.Item().Key()[len(s.prefix):], value) {
+		if !visit(it.Item().Key()[len(space):], value) {
 			break
 		}
 	}
