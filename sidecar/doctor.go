@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/declared"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/doctor"
@@ -41,7 +42,7 @@ func (s *Sidecar) diagnose(ctx context.Context, patience time.Duration) (Diagnos
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	limits := doctor.Limits{Patience: patience, TransactionTimeout: driver.TransactionTimeout, MaxSkew: maxSkew, MinJournalBytes: minJournalBatchBytes}
+	limits := doctor.Limits{Patience: patience, TransactionTimeout: driver.TransactionTimeout, MaxSkew: cluster.MaxSkew, MinJournalBytes: minJournalBatchBytes}
 	x := &examiner{Sidecar: s, Exam: doctor.New(s.cfg, limits, s.now), state: state}
 	if x.Connect(ctx) {
 		defer x.Client.Close()

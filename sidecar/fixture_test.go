@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry/tarry/internal/fixture"
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/declared"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/wheel"
@@ -47,8 +48,8 @@ func TestFixturesStillOpen(t *testing.T) {
 		dir, err := openDataDir(set.Dir("data"), slog.New(slog.DiscardHandler))
 		must(t, err)
 		defer func() { must(t, dir.close()) }()
-		var peer peerEntry
-		must(t, json.Unmarshal(under(peerPrefix)[dir.predecessor], &peer))
+		var peer cluster.PeerEntry
+		must(t, json.Unmarshal(under(cluster.PeerPrefix)[dir.predecessor], &peer))
 		if peer.Settings["sources"] == "" {
 			t.Errorf("instance: %+v", peer)
 		}
@@ -76,7 +77,7 @@ func writeFixture(t *testing.T, set fixture.Set) {
 	d.send("later", "named", "tarry-id", "one")
 	d.awaitPending(in, 2)
 	registry := in.topology.registry.Load()
-	d.await("the instance's entry", func() bool { return len(registry.List(peerPrefix)) == 1 })
+	d.await("the instance's entry", func() bool { return len(registry.List(cluster.PeerPrefix)) == 1 })
 	var records []*kgo.Record
 	for key, value := range registry.List("") {
 		records = append(records, &kgo.Record{Key: []byte(key), Value: value})

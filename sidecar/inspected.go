@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
@@ -18,7 +19,7 @@ import (
 type inspected struct {
 	*Sidecar
 	engines   *driver.Pool
-	group     *group
+	group     *cluster.Group
 	discovery *discovery
 }
 
@@ -31,7 +32,7 @@ func (i inspected) Report() inspect.Report {
 	r := inspect.Report{OverdueMs: max(nowMs-i.metrics.firstDueMs.Load(), 0), Links: i.links.Statuses(), Problems: i.log.Lasting()}
 	r.InstanceStatus = apitypes.InstanceStatus{
 		ID: i.instance, Host: host, State: apitypes.InstanceStarting, Version: i.Version, Started: i.started.UTC(),
-		DiskFreeBytes: i.disk.FreeBytes(), ClockSkewMs: i.metrics.skewMs.Load(),
+		DiskFreeBytes: i.disk.FreeBytes(), ClockSkewMs: i.metrics.peers.SkewMs.Load(),
 	}
 	if i.isReady() {
 		r.State = apitypes.InstanceReady
@@ -57,22 +58,17 @@ func (i inspected) Report() inspect.Report {
 	if i.disk.Low() {
 		r.Problems = append(r.Problems, "its disk is nearly full, so it reads no sources")
 	}
-	if skew := time.Duration(r.ClockSkewMs) * time.Millisecond; skew.Abs() > maxSkew {
+	if skew := time.Duration(r.ClockSkewMs) * time.Millisecond; skew.Abs() > cluster.MaxSkew {
 		r.Problems = append(r.Problems, fmt.Sprintf("its clock differs from the broker's by %s", skew))
 	}
-	if i.metrics.differing.Load() > 0 {
+	if i.metrics.peers.Differing.Load() > 0 {
 		r.Problems = append(r.Problems, "its configuration differs from another instance's; its log says where")
 	}
 	return r
 }
 
 func (i inspected) Members(ctx context.Context) (map[string]string, error) {
-	members, err := i.group.members(ctx)
-	hosts := map[string]string{}
-	for instance, m := range members {
-		hosts[instance] = m.host
-	}
-	return hosts, err
+	return i.group.Hosts(ctx)
 }
 
 func (i inspected) Journals() map[string]inspect.Journal {

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tarry/tarry/dlq"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
@@ -29,8 +30,8 @@ type metrics struct {
 	// firstDueMs gives the overdue time at the moment of the scrape, so it grows while the engine is stuck.
 	firstDueMs atomic.Int64
 	// These serve the status as well.
-	skewMs, differing atomic.Int64
-	tally             inspect.Tally
+	peers cluster.Findings
+	tally inspect.Tally
 }
 
 func newMetrics(budget *wheel.Budget, space *disk.Watch) *metrics {
@@ -75,9 +76,9 @@ func newMetrics(budget *wheel.Budget, space *disk.Watch) *metrics {
 		return 0
 	})
 	with.NewGaugeFunc(gauge("tarry_clock_skew_seconds", "How far this instance's clock was ahead of the broker's, when last compared."),
-		func() float64 { return float64(m.skewMs.Load()) / 1000 })
+		func() float64 { return float64(m.peers.SkewMs.Load()) / 1000 })
 	with.NewGaugeFunc(gauge("tarry_differing_instances", "Other instances whose configuration differs from this one's."),
-		func() float64 { return float64(m.differing.Load()) })
+		func() float64 { return float64(m.peers.Differing.Load()) })
 	return m
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/sleep"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/declared"
 	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/registry"
@@ -121,14 +122,14 @@ func (s *Sidecar) claimAbsent(ctx context.Context, names ...string) error {
 // the inbox's first shard does so for the deployment.
 type retainer struct {
 	*Sidecar
-	group  *group
+	group  *cluster.Group
 	keeper *retention.Keeper
 
 	nextAt   time.Time
 	troubles map[string]error // of the last round, by what failed
 }
 
-func (s *Sidecar) newRetainer(reg *registry.Registry, g *group) *retainer {
+func (s *Sidecar) newRetainer(reg *registry.Registry, g *cluster.Group) *retainer {
 	return &retainer{Sidecar: s, group: g, keeper: &retention.Keeper{
 		Client: s.admin, Registry: reg, Log: s.log.Logger, Now: s.now,
 		Group: s.cfg.Name, TrimAfter: s.cfg.TrimAfter, MayAlter: s.cfg.CreateTopics,
@@ -144,7 +145,7 @@ func (r *retainer) run(ctx context.Context) {
 	}
 	// The status shows only trouble that keeps being noted.
 	for ; ctx.Err() == nil; sleep.For(ctx, min(interval, 5*time.Second)) {
-		if !r.group.assignment()[shard.ID{Source: r.cfg.InboxTopic()}] {
+		if !r.group.Owns(shard.ID{Source: r.cfg.InboxTopic()}) {
 			r.troubles = nil
 		} else if now := time.Now(); !now.Before(r.nextAt) {
 			r.nextAt = now.Add(retentionIntervals * interval)

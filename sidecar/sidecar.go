@@ -17,6 +17,8 @@ import (
 
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
@@ -26,6 +28,8 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/trouble"
 	"github.com/tarry/tarry/wheel"
 )
+
+const instanceIDLength = 12
 
 // Config is an instance's configuration, as docs/configuration.md describes it.
 type Config = config.Config
@@ -171,14 +175,20 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	timestamps, pacer := newTimestamps(discovery.registry, s.log), pace.New()
 	defer timestamps.flush()
 	pool := s.newPool(forEngines{discovery, timestamps}, pacer)
-	group, err := s.joinGroup(ctx, discovery.sources().journals(), pool)
+	group, err := cluster.Join(ctx, cluster.Options{
+		Config: s.cfg, Instance: s.instance, Predecessor: s.dir.predecessor, Kafka: s.opts, Admin: s.admin, Log: s.log,
+		Pool: pool, RenewEvery: s.renewEvery,
+	}, discovery.sources().journals(), s.dir.sign)
 	if err != nil {
 		return err
 	}
-	peers := &peers{Sidecar: s, registry: discovery.registry, group: group}
-	defer peers.withdraw()
+	peers := &cluster.Peers{
+		Group: group, Registry: discovery.registry, Now: s.now, Findings: &s.metrics.peers,
+		Reloadable: func() (*router.Definitions, *[]config.Schedule) { return s.topology.file.Load(), s.schedules.Load() },
+	}
+	defer peers.Withdraw()
 	// The shards are handed over only after the engines have stopped, and before the slower closing.
-	defer group.leave()
+	defer group.Leave()
 
 	var chores sync.WaitGroup
 	defer chores.Wait()
@@ -188,12 +198,12 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	interval := s.cfg.Kafka.DiscoveryInterval
 	every(interval, discovery.again, "looking for sources", func(ctx context.Context) error {
 		err := discovery.refresh(ctx)
-		group.subscribe(discovery.sources().journals())
+		group.Subscribe(discovery.sources().journals())
 		return err
 	})
-	every(interval, nil, "comparing instances", peers.check)
+	every(interval, nil, "comparing instances", peers.Check)
 	every(interval, timestamps.soon, "recording whose timestamps are distrusted", timestamps.save)
-	every(500*time.Millisecond, nil, "committing group offsets", group.commitOffsets)
+	every(500*time.Millisecond, nil, "committing group offsets", group.CommitOffsets)
 	chores.Go(func() { s.shareRates(ctx, pacer) })
 	chores.Go(func() { s.newRetainer(discovery.registry, group).run(ctx) })
 	chores.Go(func() { s.links.Run(ctx) })

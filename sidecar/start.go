@@ -14,6 +14,7 @@ import (
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -127,7 +128,7 @@ func (n *newSources) begin(cfg *Config, all map[string]topics.Info, listedAt tim
 		case n.listedAt.IsZero():
 			scans[info.ID] = new(pastScan)
 		case source.Pattern != "" && n.enforcesACLs: // it may be an old topic that Tarry has only now been let see
-			scans[info.ID] = &pastScan{createdAfter: n.listedAt.Add(-maxSkew)}
+			scans[info.ID] = &pastScan{createdAfter: n.listedAt.Add(-cluster.MaxSkew)}
 		default: // it was created a moment ago
 			scans[info.ID] = &pastScan{end: map[int32]int64{}}
 		}

@@ -1,4 +1,4 @@
-package sidecar
+package cluster
 
 import (
 	"context"
@@ -32,7 +32,7 @@ func (o sourceOffset) metadata() string {
 }
 
 // NoteOffset implements driver.Group.
-func (g *group) NoteOffset(at engine.NoteOffset) {
+func (g *Group) NoteOffset(at engine.NoteOffset) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.owned[at.ID] { // or it would be renewed over the next owner's
@@ -41,10 +41,10 @@ func (g *group) NoteOffset(at engine.NoteOffset) {
 }
 
 // Offsets implements driver.Group.
-func (g *group) Offsets(ctx context.Context) (map[shard.ID]engine.NoteOffset, error) {
-	fetched, err := kadm.NewClient(g.admin).FetchOffsets(ctx, g.cfg.Name)
+func (g *Group) Offsets(ctx context.Context) (map[shard.ID]engine.NoteOffset, error) {
+	fetched, err := kadm.NewClient(g.Admin).FetchOffsets(ctx, g.Config.Name)
 	if err != nil {
-		return nil, fmt.Errorf("fetching the offsets of group %s: %w", g.cfg.Name, err)
+		return nil, fmt.Errorf("fetching the offsets of group %s: %w", g.Config.Name, err)
 	}
 	offsets := map[shard.ID]engine.NoteOffset{}
 	fetched.Each(func(o kadm.OffsetResponse) {
@@ -56,18 +56,18 @@ func (g *group) Offsets(ctx context.Context) (map[shard.ID]engine.NoteOffset, er
 	return offsets, nil
 }
 
-// commitOffsets shows how far the sources have been read: to shards that wait for the others, to trimming, and to
+// CommitOffsets shows how far the sources have been read: to shards that wait for the others, to trimming, and to
 // tools that watch lag. A shard itself resumes from its checkpoint.
 //
 // The group subscribes to the journals and not to the sources, so Kafka expires these offsets unless they are renewed.
-func (g *group) commitOffsets(ctx context.Context) error {
+func (g *Group) CommitOffsets(ctx context.Context) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group = g.cfg.Name
+	req.Group = g.Config.Name
 	req.MemberID, req.Generation = g.client.GroupMetadata()
 	g.mu.Lock()
 	offsets := maps.Clone(g.sourceOffsets)
 	g.mu.Unlock()
-	maps.DeleteFunc(offsets, func(_ shard.ID, at sourceOffset) bool { return time.Since(at.committedAt) < g.renewEvery })
+	maps.DeleteFunc(offsets, func(_ shard.ID, at sourceOffset) bool { return time.Since(at.committedAt) < g.RenewEvery })
 	if len(offsets) == 0 || req.Generation < 0 {
 		return nil
 	}

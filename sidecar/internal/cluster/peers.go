@@ -1,4 +1,4 @@
-package sidecar
+package cluster
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry/tarry/internal/config"
@@ -16,56 +17,69 @@ import (
 )
 
 const (
-	peerPrefix = "instance/"
+	// PeerPrefix starts the registry's key for each instance.
+	PeerPrefix = "instance/"
 	peerFormat = 1
-	// maxSkew is how far a clock may be from the broker's before that is reported.
-	maxSkew = 500 * time.Millisecond
+	// MaxSkew is how far a clock may be from the broker's before that is reported.
+	MaxSkew = 500 * time.Millisecond
 )
 
-// A peerEntry is in the registry for each member of the group.
-type peerEntry struct {
+// A PeerEntry is in the registry for each member of the group.
+type PeerEntry struct {
 	Format int `json:"format"`
 	// Settings has a digest of each section of the configuration that must be the same on all instances.
 	Settings map[string]string `json:"settings"`
 }
 
-// peers reports an instance whose configuration differs from the others', or whose clock differs from the
+// Findings are what Peers last found.
+type Findings struct {
+	// SkewMs is how far this instance's clock is ahead of the broker's.
+	SkewMs atomic.Int64
+	// Differing counts the instances whose configuration differs from this one's.
+	Differing atomic.Int64
+}
+
+// Peers reports an instance whose configuration differs from the others', or whose clock differs from the
 // broker's. It only reports: a rolling change has to pass through a difference.
-type peers struct {
-	*Sidecar
-	registry *registry.Registry
-	group    *group
+type Peers struct {
+	*Group
+	Registry *registry.Registry
+	Now      func() time.Time
+	// Reloadable returns the parts of the configuration that a reload replaces.
+	Reloadable func() (*router.Definitions, *[]config.Schedule)
+	Findings   *Findings
 
 	file       *router.Definitions // with scheduled, what own was made from
 	scheduled  *[]config.Schedule
-	own        peerEntry
+	own        PeerEntry
 	measuredAt time.Time           // zero if the entry is yet to be written
 	differing  map[string][]string // the sections, by instance
 }
 
-func (p *peers) check(ctx context.Context) error {
-	if file, schedules := p.topology.file.Load(), p.schedules.Load(); file != p.file || schedules != p.scheduled {
+// Check announces this instance if need be, and compares it with the others.
+func (p *Peers) Check(ctx context.Context) error {
+	if file, schedules := p.Reloadable(); file != p.file || schedules != p.scheduled {
 		p.file, p.scheduled, p.measuredAt = file, schedules, time.Time{}
-		p.own = peerEntry{Format: peerFormat, Settings: sharedSettings(p.cfg, file, *schedules)}
+		p.own = PeerEntry{Format: peerFormat, Settings: sharedSettings(p.Config, file, *schedules)}
 	}
 	// Listed before the members: an entry is written after joining, so one with no member is left over.
-	entries := p.registry.List(peerPrefix)
-	announce := entries[p.instance] == nil || p.measuredAt.IsZero() || p.clockWasSet()
+	entries := p.Registry.List(PeerPrefix)
+	announce := entries[p.Instance] == nil || p.measuredAt.IsZero() || p.clockWasSet()
 	if !announce && len(entries) == 1 && len(p.differing) == 0 {
 		return nil
 	}
-	members, err := p.group.members(ctx)
-	if err != nil || members[p.instance].id == "" {
+	members, err := p.members(ctx)
+	if err != nil || members[p.Instance].id == "" {
 		return nil //nolint:nilerr // trouble with the group is the group's to report
 	}
 	if announce {
 		err = p.announce(ctx)
 	}
-	delete(entries, p.instance)
+	delete(entries, p.Instance)
 	for instance := range entries {
 		if members[instance].id == "" {
 			delete(entries, instance)
-			err = errors.Join(err, p.registry.Put(ctx, peerPrefix+instance, nil))
+			err = errors.Join(err, p.Registry.Put(ctx, PeerPrefix+instance, nil))
 		}
 	}
 	p.compare(entries)
@@ -73,23 +87,23 @@ func (p *peers) check(ctx context.Context) error {
 }
 
 // clockWasSet compares the wall clock with the monotonic one.
-func (p *peers) clockWasSet() bool {
-	now := p.now()
-	return (now.Round(0).Sub(p.measuredAt.Round(0)) - now.Sub(p.measuredAt)).Abs() > maxSkew/2
+func (p *Peers) clockWasSet() bool {
+	now := p.Now()
+	return (now.Round(0).Sub(p.measuredAt.Round(0)) - now.Sub(p.measuredAt)).Abs() > MaxSkew/2
 }
 
 // announce writes the entry, and learns the broker's time from it.
-func (p *peers) announce(ctx context.Context) error {
+func (p *Peers) announce(ctx context.Context) error {
 	value, err := json.Marshal(p.own)
 	if err != nil {
 		return err
 	}
-	before := p.now()
-	appendedAt, err := p.registry.PutTimed(ctx, peerPrefix+p.instance, value)
+	before := p.Now()
+	appendedAt, err := p.Registry.PutTimed(ctx, PeerPrefix+p.Instance, value)
 	if err != nil {
 		return err
 	}
-	if p.measuredAt = p.now(); !appendedAt.IsZero() {
+	if p.measuredAt = p.Now(); !appendedAt.IsZero() {
 		p.reportSkew(before, appendedAt, p.measuredAt)
 	}
 	return nil
@@ -97,19 +111,19 @@ func (p *peers) announce(ctx context.Context) error {
 
 // reportSkew counts only how far the broker's time lies outside this clock's readings before and after, so
 // that a slow write is never mistaken for skew.
-func (p *peers) reportSkew(before, appendedAt, after time.Time) {
+func (p *Peers) reportSkew(before, appendedAt, after time.Time) {
 	ahead := max(before.Sub(appendedAt), 0) + min(after.Sub(appendedAt), 0)
-	if ahead.Abs() > maxSkew {
-		p.log.Warn("this instance's clock differs from the broker's; ahead, it releases messages early, and behind, late; set both by NTP",
+	if ahead.Abs() > MaxSkew {
+		p.Log.Warn("this instance's clock differs from the broker's; ahead, it releases messages early, and behind, late; set both by NTP",
 			"ahead_by", ahead.Round(time.Millisecond))
 	}
-	p.metrics.skewMs.Store(ahead.Milliseconds())
+	p.Findings.SkewMs.Store(ahead.Milliseconds())
 }
 
-func (p *peers) compare(entries map[string][]byte) {
+func (p *Peers) compare(entries map[string][]byte) {
 	differing := map[string][]string{}
 	for instance, value := range entries {
-		var entry peerEntry
+		var entry PeerEntry
 		if json.Unmarshal(value, &entry) != nil || entry.Format != peerFormat {
 			continue // another release's digests cannot be compared, and must not stop an upgrade
 		}
@@ -119,26 +133,26 @@ func (p *peers) compare(entries map[string][]byte) {
 			}
 		}
 		if keys := differing[instance]; keys != nil && !slices.Equal(keys, p.differing[instance]) {
-			p.log.Warn("another instance has a different configuration, so a message's fate depends on which one has its shard; give all the same file",
+			p.Log.Warn("another instance has a different configuration, so a message's fate depends on which one has its shard; give all the same file",
 				"instance", instance, "settings", keys)
 		}
 	}
 	if len(differing) == 0 && len(p.differing) > 0 {
-		p.log.Info("all instances have the same configuration again")
+		p.Log.Info("all instances have the same configuration again")
 	}
 	p.differing = differing
-	p.metrics.differing.Store(int64(len(differing)))
+	p.Findings.Differing.Store(int64(len(differing)))
 }
 
-// withdraw does not insist, since the others remove what is left over.
-func (p *peers) withdraw() {
+// Withdraw does not insist, since the others remove what is left over.
+func (p *Peers) Withdraw() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = p.registry.Put(ctx, peerPrefix+p.instance, nil)
+	_ = p.Registry.Put(ctx, PeerPrefix+p.Instance, nil)
 }
 
 // sharedSettings covers what decides a message's fate. That leaves out credentials and push URLs.
-func sharedSettings(cfg *Config, file *router.Definitions, schedules []config.Schedule) map[string]string {
+func sharedSettings(cfg *config.Config, file *router.Definitions, schedules []config.Schedule) map[string]string {
 	inbox := cfg.Inbox
 	inbox.Partitions = 0
 	return map[string]string{

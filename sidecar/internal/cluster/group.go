@@ -1,4 +1,6 @@
-package sidecar
+// Package cluster is an instance among the others: the consumer group that shares out the shards, and the
+// comparing of configurations and clocks.
+package cluster
 
 import (
 	"context"
@@ -10,23 +12,38 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/shard"
+	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 const (
-	instanceIDLength = 12
 	// The others learn that an instance has left from their next heartbeat.
 	heartbeatInterval = 500 * time.Millisecond
 )
 
-// A group shares out the journals' partitions through a Kafka consumer group. It decides who should do
+// Options are what a Group is joined with.
+type Options struct {
+	Config *config.Config
+	// Instance is the client id that Kafka has, and starts the transactional ids.
+	Instance string
+	// Predecessor is an instance that is known to be dead, or empty.
+	Predecessor string
+	Kafka       []kgo.Opt
+	Admin       *kgo.Client
+	Log         *trouble.Log
+	Pool        *driver.Pool
+	// RenewEvery is how often an offset that stands still is committed again.
+	RenewEvery time.Duration
+}
+
+// A Group shares out the journals' partitions through a Kafka consumer group. It decides who should do
 // the work; that only one can is up to shard.Plan.Fenced.
-type group struct {
-	*Sidecar
+type Group struct {
+	Options
 	client *kgo.Client
-	pool   *driver.Pool
 
 	journals map[string]int // subscribed to, with their partition counts
 
@@ -35,23 +52,25 @@ type group struct {
 	sourceOffsets map[shard.ID]sourceOffset
 }
 
-func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, pool *driver.Pool) (g *group, err error) {
-	g = &group{Sidecar: s, pool: pool, journals: journals, sourceOffsets: map[shard.ID]sourceOffset{}}
-	if err := g.evict(ctx, s.dir.predecessor); err != nil {
-		s.log.Debug("the previous instance will leave the group by timing out", "error", err)
+// Join starts to join the group, for journals with these partition counts. It calls sign once the predecessor has been
+// dealt with, and before there is a member that a successor would have to evict.
+func Join(ctx context.Context, o Options, journals map[string]int, sign func(instance string) error) (g *Group, err error) {
+	g = &Group{Options: o, journals: journals, sourceOffsets: map[shard.ID]sourceOffset{}}
+	if err := g.evict(ctx, o.Predecessor); err != nil {
+		o.Log.Debug("the previous instance will leave the group by timing out", "error", err)
 	}
-	if err := s.dir.sign(s.instance); err != nil {
+	if err := sign(o.Instance); err != nil {
 		return nil, err
 	}
 	gone := func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { g.change(partitions, false) }
-	g.client, err = kgo.NewClient(append(s.opts,
-		kgo.ConsumerGroup(s.cfg.Name),
+	g.client, err = kgo.NewClient(append(o.Kafka,
+		kgo.ConsumerGroup(o.Config.Name),
 		kgo.ConsumeTopics(slices.Collect(maps.Keys(journals))...),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
-		kgo.SessionTimeout(s.cfg.Kafka.SessionTimeout),
+		kgo.SessionTimeout(o.Config.Kafka.SessionTimeout),
 		kgo.HeartbeatInterval(heartbeatInterval),
-		kgo.RebalanceTimeout(s.cfg.Kafka.SessionTimeout+3*engine.StepTimeout),
-		kgo.MetadataMaxAge(max(s.cfg.Kafka.DiscoveryInterval, time.Second)),
+		kgo.RebalanceTimeout(o.Config.Kafka.SessionTimeout+3*engine.StepTimeout),
+		kgo.MetadataMaxAge(max(o.Config.Kafka.DiscoveryInterval, time.Second)),
 		kgo.DisableAutoCommit(),
 		kgo.WithHooks(g),
 		// This client only holds the membership: with no offsets it fetches nothing.
@@ -66,20 +85,20 @@ func (s *Sidecar) joinGroup(ctx context.Context, journals map[string]int, pool *
 }
 
 // OnGroupManageError implements kgo.HookGroupManageError.
-func (g *group) OnGroupManageError(err error) {
+func (g *Group) OnGroupManageError(err error) {
 	if !errors.Is(err, context.Canceled) {
-		g.log.Failed("joining consumer group "+g.cfg.Name, err)
+		g.Log.Failed("joining consumer group "+g.Config.Name, err)
 	}
 }
 
-func (g *group) change(partitions map[string][]int32, own bool) {
+func (g *Group) change(partitions map[string][]int32, own bool) {
 	g.mu.Lock()
 	owned := maps.Clone(g.owned)
 	if owned == nil && own {
 		owned = map[shard.ID]bool{}
 	}
 	for journal, numbers := range partitions {
-		name, _ := g.cfg.JournalSource(journal)
+		name, _ := g.Config.JournalSource(journal)
 		for _, p := range numbers {
 			if id := (shard.ID{Source: name, Partition: p}); own {
 				owned[id] = true
@@ -91,16 +110,18 @@ func (g *group) change(partitions map[string][]int32, own bool) {
 	}
 	g.owned = owned
 	g.mu.Unlock()
-	g.pool.Assign(owned)
+	g.Pool.Assign(owned)
 }
 
-func (g *group) assignment() map[shard.ID]bool {
+// Owns reports whether the group has given a shard to this instance.
+func (g *Group) Owns(id shard.ID) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.owned
+	return g.owned[id]
 }
 
-func (g *group) subscribe(journals map[string]int) {
+// Subscribe follows a change in the journals or their partition counts.
+func (g *Group) Subscribe(journals map[string]int) {
 	for journal := range g.journals {
 		if _, ok := journals[journal]; !ok {
 			g.client.PurgeTopicsFromClient(journal)
@@ -117,12 +138,13 @@ func (g *group) subscribe(journals map[string]int) {
 	g.client.PollFetches(nil) //nolint:staticcheck // a nil context drains the errors that the hook has reported
 }
 
-func (g *group) leave() {
+// Leave hands the shards over. The engines must have stopped.
+func (g *Group) Leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	_ = g.commitOffsets(ctx) // the next owner commits them too
+	_ = g.CommitOffsets(ctx) // the next owner commits them too
 	if err := g.client.LeaveGroupContext(ctx); err != nil {
-		g.log.Warn("could not leave the group; the shards will move when the session times out", "error", err)
+		g.Log.Warn("could not leave the group; the shards will move when the session times out", "error", err)
 	}
 	g.client.Close()
 }
