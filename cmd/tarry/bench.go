@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tarry/tarry/internal/bench"
+	"github.com/tarry/tarry/cmd/tarry/internal/bench"
 )
 
 func newBenchCommand(out *output) *cobra.Command {

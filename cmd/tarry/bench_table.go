@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/tarry/tarry/internal/bench"
+	"github.com/tarry/tarry/cmd/tarry/internal/bench"
 )
 
 const benchRow = "%-46s %12s %12s %8s\n"

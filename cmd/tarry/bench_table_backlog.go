@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/tarry/tarry/internal/bench"
+	"github.com/tarry/tarry/cmd/tarry/internal/bench"
 )
 
 func (t *figures) scale(w bench.Workload, s *bench.Scale) {

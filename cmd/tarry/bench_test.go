@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/bench"
+	"github.com/tarry/tarry/cmd/tarry/internal/bench"
 	"github.com/tarry/tarry/internal/devbroker"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tarry/tarry/internal/rabbitmq"
+	"github.com/tarry/tarry/cmd/tarry/internal/rabbitmq"
 )
 
 func newConvertCommand(out *output) *cobra.Command {

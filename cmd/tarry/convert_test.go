@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tarry/tarry/cmd/tarry/internal/rabbitmq"
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/rabbitmq"
 )
 
-const rabbitExport = repoRoot + "/internal/rabbitmq/testdata/rabbitmq-3.10.8.json"
+const rabbitExport = repoRoot + "/cmd/tarry/internal/rabbitmq/testdata/rabbitmq-3.10.8.json"
 
 func runConvert(t *testing.T, args ...string) outcome {
 	var stdout, stderr bytes.Buffer

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tarry/tarry/cmd/tarry/internal/demo"
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/demo"
 )
 
 func newDemoCommand(out *output) *cobra.Command {

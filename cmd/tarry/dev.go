@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tarry/tarry/cmd/tarry/internal/sample"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/devbroker"
-	"github.com/tarry/tarry/internal/sample"
 	"github.com/tarry/tarry/sidecar"
 )
 

@@ -67,7 +67,7 @@ func load(text string) error {
 func TestTheExamplesFit(t *testing.T) {
 	check := checker(t)
 	paths, _ := filepath.Glob(configs + "*.yaml")
-	for _, path := range append(paths, configs+"compose/tarry.yaml", "../../rabbitmq/testdata/shop.yaml") {
+	for _, path := range append(paths, configs+"compose/tarry.yaml", "../../../cmd/tarry/internal/rabbitmq/testdata/shop.yaml") {
 		text, err := os.ReadFile(path)
 		must(t, err)
 		if err := check(string(text)); err != nil {

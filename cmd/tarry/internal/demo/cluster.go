@@ -3,9 +3,9 @@ package demo
 import (
 	"context"
 
+	"github.com/tarry/tarry/cmd/tarry/internal/scratch"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/devbroker"
-	"github.com/tarry/tarry/internal/scratch"
 )
 
 // joinCluster connects to the user's cluster or, if kafka is nil, to an embedded broker that it starts.

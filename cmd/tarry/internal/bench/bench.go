@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tarry/tarry/cmd/tarry/internal/scratch"
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/scratch"
 )
 
 // The parts of a run.

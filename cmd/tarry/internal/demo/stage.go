@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/client"
+	"github.com/tarry/tarry/cmd/tarry/internal/scratch"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/devbroker"
 	"github.com/tarry/tarry/internal/probe"
-	"github.com/tarry/tarry/internal/scratch"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar"
 )
