@@ -13,7 +13,8 @@ FUZZTIME ?= 1m
 # The version of Kafka for `make e2e-kafka3` and `make e2e-kafka3-short`.
 KAFKA3 ?= 3.9.2
 
-E2E = go test -tags e2e -count=1 -timeout 15m -parallel $(PARALLEL) -run '$(RUN)' -v ./e2e
+# e2e is a module of its own, so that Tarry's does not need what only the tests do.
+E2E = go test -C e2e -tags e2e -count=1 -timeout 15m -parallel $(PARALLEL) -run '$(RUN)' -v .
 
 .PHONY: build test race fuzz soak lint image e2e e2e-quick e2e-kafka3 e2e-kafka3-short chaos chaos-quick bench kafka kafka-images clean
 
@@ -22,16 +23,18 @@ build:
 
 test:
 	go test ./...
+	go test -C e2e ./...
 
 race:
 	go test -race ./...
+	go test -C e2e -race ./...
 
 # Go fuzzes one target at a time. Before 1.27 it may report the end of FUZZTIME as a failure.
 fuzz: export GOTOOLCHAIN = go1.27.1+auto
 fuzz:
 	set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
-			go test $$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+			go test -C $$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 		done; \
 	done
 
@@ -39,8 +42,10 @@ soak:
 	go test ./sidecar/internal/sim -run Promises -seeds 100000 -v -timeout 0
 
 lint:
-	go vet -tags e2e ./...
+	go mod tidy -diff
+	go vet ./...
 	golangci-lint run
+	cd e2e && go mod tidy -diff && go vet -tags e2e ./... && golangci-lint run
 	shellcheck -x .ci/run .ci/setup .ci/image .ci/console .ci/configs
 
 image:
@@ -68,19 +73,19 @@ e2e-kafka3-short:
 
 # Five million messages and 200 faults, on three brokers and three instances.
 chaos:
-	go run ./e2e/cmd/chaos $(CHAOS)
+	go run -C e2e ./cmd/chaos $(CHAOS)
 
 # Each kind of fault once, under light traffic.
 chaos-quick:
-	go run ./e2e/cmd/chaos -faults 0 -messages 0 -rate 1000 $(CHAOS)
+	go run -C e2e ./cmd/chaos -faults 0 -messages 0 -rate 1000 $(CHAOS)
 
 # Tarry, the relay and the peers, one after another, in one table.
 bench:
-	go run ./e2e/cmd/bench $(BENCH)
+	go run -C e2e ./cmd/bench $(BENCH)
 
 # The tests' broker alone, until interrupted.
 kafka:
-	go run ./e2e/cmd/kafka -port $(PORT)
+	go run -C e2e ./cmd/kafka -port $(PORT)
 
 # Pulls or makes the brokers' images ahead of the tests, which would otherwise do so themselves.
 kafka-images:

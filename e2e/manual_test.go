@@ -20,7 +20,6 @@ import (
 	"github.com/tarry/tarry/e2e/internal/kafka"
 	"github.com/tarry/tarry/e2e/internal/ledger"
 	"github.com/tarry/tarry/e2e/internal/tarry"
-	"github.com/tarry/tarry/internal/demo"
 )
 
 func TestDemo(t *testing.T) {
@@ -28,9 +27,21 @@ func TestDemo(t *testing.T) {
 	d := tarry.New(t, build, shared)
 	bystander := d.CreateTopic("orders.unpaid", 1)
 	output := startExample(t, d, nil, build.Binary, "demo", "--json", "--brokers", strings.Join(d.Brokers, ",")).wait(0)
-	var report demo.Report
+	var report struct {
+		OK       bool
+		Messages []struct {
+			Target      string
+			CancelledAt time.Time `json:"cancelled_at"`
+		}
+	}
 	must(t, json.Unmarshal([]byte(output), &report))
-	if !report.OK || report.Cancelled() != 1 {
+	cancelled := 0
+	for _, m := range report.Messages {
+		if !m.CancelledAt.IsZero() {
+			cancelled++
+		}
+	}
+	if !report.OK || cancelled != 1 {
 		t.Fatalf("the demo reported %s", output)
 	}
 	prefix := strings.TrimSuffix(report.Messages[0].Target, "orders.cancel")

@@ -1,5 +1,3 @@
-//go:build e2e
-
 // Screenshot takes the picture in docs/console.md, from a running `tarry dev --sample`.
 package main
 
@@ -16,7 +14,7 @@ import (
 func main() {
 	url := flag.String("url", "http://127.0.0.1:8642/", "the console's address")
 	wait := flag.Duration("wait", 2*time.Minute, "how long the charts have to fill")
-	out := flag.String("out", "docs/console.png", "the file to write")
+	out := flag.String("out", "../docs/console.png", "the file to write")
 	flag.Parse()
 	if err := run(*url, *wait, *out); err != nil {
 		fmt.Fprintln(os.Stderr, "screenshot:", err)

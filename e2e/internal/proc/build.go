@@ -12,13 +12,13 @@ import (
 
 // Image builds or pulls the image of "kafka" or "tarry", and returns its name.
 func Image(ctx context.Context, of string) (string, error) {
-	return inModuleRoot(ctx, "bash", ".ci/image", of)
+	return inRepository(ctx, "bash", ".ci/image", of)
 }
 
 // Binary builds tarry into dir and returns its path.
 func Binary(ctx context.Context, dir string) (string, error) {
 	path := filepath.Join(dir, "tarry")
-	_, err := inModuleRoot(ctx, "go", "build", "-o", path, "./cmd/tarry")
+	_, err := inRepository(ctx, "go", "build", "-o", path, "./cmd/tarry")
 	return path, err
 }
 
@@ -43,7 +43,7 @@ func BinaryOf(ctx context.Context, commit string) (string, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	if _, err := inModuleRoot(ctx, "git", "archive", "--output", filepath.Join(dir, "source.tar"), commit); err != nil {
+	if _, err := inRepository(ctx, "git", "archive", "--output", filepath.Join(dir, "source.tar"), commit); err != nil {
 		return "", fmt.Errorf(`commit %.7s is needed; use a git clone, and if it is shallow run "git fetch --unshallow": %w`, commit, err)
 	}
 	if _, err := run(ctx, dir, "tar", "-xf", "source.tar"); err != nil {
@@ -55,12 +55,12 @@ func BinaryOf(ctx context.Context, commit string) (string, error) {
 	return path, os.Rename(filepath.Join(dir, "tarry"), path)
 }
 
-func inModuleRoot(ctx context.Context, argv ...string) (string, error) {
-	goMod, err := run(ctx, "", "go", "env", "GOMOD")
+func inRepository(ctx context.Context, argv ...string) (string, error) {
+	root, err := run(ctx, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tarry/tarry")
 	if err != nil {
 		return "", err
 	}
-	return run(ctx, filepath.Dir(goMod), argv...)
+	return run(ctx, root, argv...)
 }
 
 func run(ctx context.Context, dir string, argv ...string) (string, error) {
