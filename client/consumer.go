@@ -11,8 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // ErrClosed is returned by a Consumer after Close.
@@ -21,12 +20,12 @@ var ErrClosed = errors.New("client: the consumer is closed")
 // A Consumer reads one queue as a member of its group. Use Run, or Receive for a loop of your own, and
 // Close in either case. It is safe for concurrent use.
 type Consumer struct {
-	cfg       Config
-	inbox     string
-	kafka     *batch.Client
-	ration    *ration.Ration
-	startedAt time.Time
-	warnedAt  atomic.Int64
+	cfg        Config
+	inbox      string
+	kafka      *kafka.Producer
+	fetchLimit *kafka.FetchLimit
+	startedAt  time.Time
+	warnedAt   atomic.Int64
 
 	stop  context.CancelFunc
 	loops sync.WaitGroup
@@ -66,7 +65,7 @@ func NewConsumer(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	}
 	one := func() chan struct{} { return make(chan struct{}, 1) }
 	c := &Consumer{
-		cfg: cfg, inbox: Inbox(cfg.Deployment), startedAt: time.Now(), lanes: newLanes(&cfg.Queue), ration: ration.New(rationBytes),
+		cfg: cfg, inbox: Inbox(cfg.Deployment), startedAt: time.Now(), lanes: newLanes(&cfg.Queue), fetchLimit: kafka.NewFetchLimit(fetchLimitBytes),
 		ready: one(), room: one(), sendNow: one(), commitNow: one(),
 		partitions: map[partitionID]*partition{}, inherited: map[partitionID]int64{},
 	}
@@ -76,7 +75,7 @@ func NewConsumer(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 		// An urgent message waits for the fetch that is under way.
 		defaults = append(defaults, kgo.FetchMaxPartitionBytes(256<<10))
 	}
-	c.kafka, err = batch.NewClient(slices.Concat(defaults, c.ration.Options(), opts, producing(c.inbox), []kgo.Opt{
+	c.kafka, err = kafka.NewProducer(slices.Concat(defaults, c.fetchLimit.Options(), opts, producing(c.inbox), []kgo.Opt{
 		kgo.ConsumerGroup(cfg.Queue.Group),
 		kgo.ConsumeTopics(cfg.Queue.Topics()...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),

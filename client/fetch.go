@@ -14,13 +14,13 @@ import (
 const (
 	// pollBytes is how little may be left, over all partitions, before more is polled.
 	pollBytes = 2 << 20
-	// rationBytes bounds what a poll can bring once it is decompressed.
-	rationBytes = 64 << 20
+	// fetchLimitBytes bounds what a poll can bring once it is decompressed.
+	fetchLimitBytes = 64 << 20
 )
 
 func (c *Consumer) fetch(ctx context.Context) {
 	for c.awaitRoom(ctx) {
-		fetches := c.ration.Polled(c.kafka.Client, c.kafka.PollFetches(ctx))
+		fetches := c.fetchLimit.Polled(c.kafka.Client, c.kafka.PollFetches(ctx))
 		fetches.EachError(func(topic string, partition int32, err error) {
 			if !errors.Is(err, context.Canceled) {
 				c.warn("cannot read the queue; still trying", "topic", topic, "partition", partition, "error", err)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
@@ -113,7 +113,7 @@ func (c *Consumer) send(ctx context.Context, letters []letter) (err error) {
 }
 
 // oversize reports that the inbox has refused the letter for the size of its message.
-func (l *letter) oversize() bool { return l.whole && batch.TooLarge(l.err) }
+func (l *letter) oversize() bool { return l.whole && kafka.TooLarge(l.err) }
 
 // collect empties the outbox, but for the messages that are held until their resendAt.
 func (c *Consumer) collect() (letters []letter, held bool) {

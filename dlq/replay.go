@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
@@ -94,7 +94,7 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 func (r *run) stageReplay(l Letter, o *ReplayOptions) {
 	hs, err := r.revive(&l, o)
 	record := &kgo.Record{Topic: r.inboxTopic(), Key: l.Key, Value: l.Value, Headers: hs}
-	if err == nil && batch.SizeWithin(record, r.inboxBytes) > r.inboxBytes {
+	if err == nil && kafka.BatchSizeWithin(record, r.inboxBytes) > r.inboxBytes {
 		err = r.tooLarge(record)
 	}
 	if err != nil {
@@ -102,7 +102,7 @@ func (r *run) stageReplay(l Letter, o *ReplayOptions) {
 		return
 	}
 	r.stage(&l, record)
-	r.bytes += batch.Size(record)
+	r.bytes += kafka.BatchSize(record)
 }
 
 // A pacer spaces batches so that they keep to a rate. Time that was lost is not made up for by a burst.

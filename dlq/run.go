@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // ErrSuperseded means that a later replay or purge of the same topic took over. Nothing was lost or
@@ -55,7 +55,7 @@ const (
 // would go on with marks that are out of date.
 type run struct {
 	*view
-	client   *batch.Client
+	client   *kafka.Producer
 	dry      bool
 	progress func(Report)
 	// inboxBytes is the largest batch that the inbox takes.
@@ -114,17 +114,17 @@ func batchLimit(ctx context.Context, admin *kadm.Client, topic string) int {
 	for _, resource := range described {
 		for _, c := range resource.Configs {
 			if n, err := strconv.Atoi(c.MaybeValue()); c.Key == "max.message.bytes" && err == nil {
-				return min(n, batch.MaxBytes)
+				return min(n, kafka.MaxBatchBytes)
 			}
 		}
 	}
-	return batch.MaxBytes
+	return kafka.MaxBatchBytes
 }
 
 func (r *run) fence(ctx context.Context) (err error) {
 	hash := sha256.Sum256([]byte(r.name()))
 	id := fmt.Sprintf("%s.replay.%x", r.deployment(), hash[:8])
-	r.client, err = batch.NewMixedClient(append(slices.Clip(r.Kafka),
+	r.client, err = kafka.NewMixedProducer(append(slices.Clip(r.Kafka),
 		kgo.TransactionalID(id),
 		kgo.TransactionTimeout(transactionTimeout),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
@@ -177,7 +177,7 @@ func (r *run) skip(at Position, why error) {
 }
 
 func (r *run) tooLarge(record *kgo.Record) error {
-	return fmt.Errorf("it has %d bytes, more than topic %s takes even with gzip; raise its max.message.bytes", batch.Size(record), record.Topic)
+	return fmt.Errorf("it has %d bytes, more than topic %s takes even with gzip; raise its max.message.bytes", kafka.BatchSize(record), record.Topic)
 }
 
 // commit writes the batch and its marks in one transaction.
@@ -232,7 +232,7 @@ func (r *run) write(ctx context.Context) error {
 	written := r.staged[:0]
 	for _, s := range r.staged {
 		switch err := failed[s.record]; {
-		case batch.TooLarge(err):
+		case kafka.TooLarge(err):
 			r.skip(s.at, r.tooLarge(s.record))
 			continue
 		case err != nil:

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // errEnough ends a scan early, and is no failure.
@@ -125,15 +125,15 @@ func (v *view) records(ctx context.Context, from Position, visit func(*kgo.Recor
 	return nil
 }
 
-const rationBytes = 16 << 20
+const fetchLimitBytes = 16 << 20
 
 // scan visits the committed records of a span, holding a fetch or two at a time.
 func (t Topic) scan(ctx context.Context, topic string, s span, visit func(*kgo.Record) error) error {
 	if s.start >= s.end {
 		return nil
 	}
-	ration := ration.New(rationBytes)
-	client, err := t.connect(append(ration.Options(),
+	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
+	client, err := t.connect(append(fetchLimit.Options(),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {s.partition: kgo.NewOffset().At(s.start)}}),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -146,7 +146,7 @@ func (t Topic) scan(ctx context.Context, topic string, s span, visit func(*kgo.R
 	}
 	defer client.Close()
 	for next := s.start; next < s.end; {
-		records, err := poll(ctx, client, ration, topic, s)
+		records, err := poll(ctx, client, fetchLimit, topic, s)
 		if err != nil {
 			return fmt.Errorf("reading %s/%d@%d: %w", topic, s.partition, next, err)
 		}
@@ -166,10 +166,10 @@ func (t Topic) scan(ctx context.Context, topic string, s span, visit func(*kgo.R
 }
 
 // poll returns no records only if the rest of the span has been deleted meanwhile.
-func poll(ctx context.Context, client *kgo.Client, ration *ration.Ration, topic string, s span) ([]*kgo.Record, error) {
+func poll(ctx context.Context, client *kgo.Client, fetchLimit *kafka.FetchLimit, topic string, s span) ([]*kgo.Record, error) {
 	for began := time.Now(); time.Since(began) < maxIdle; {
 		wait, cancel := context.WithTimeout(ctx, idleCheck)
-		fetches := ration.Polled(client, client.PollFetches(wait))
+		fetches := fetchLimit.Polled(client, client.PollFetches(wait))
 		cancel()
 		if err := ctx.Err(); err != nil {
 			return nil, err

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/sidecar/internal/api"
 	"github.com/tarry/tarry/sidecar/internal/console"
 )

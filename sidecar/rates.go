@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/pace"

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/disk"

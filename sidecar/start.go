@@ -13,7 +13,7 @@ import (
 
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
@@ -66,8 +66,8 @@ func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	for partition := range p.end {
 		from[partition] = kgo.NewOffset().At(p.next[partition])
 	}
-	ration := ration.New(scanBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, ration.ToTheEnd()), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))...)
+	fetchLimit := kafka.NewFetchLimit(scanBytes)
+	client, err := kgo.NewClient(append(slices.Concat(opts, fetchLimit.ToTheEnd()), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))...)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	ctx, cancel := context.WithTimeout(ctx, scanFor)
 	defer cancel()
 	for !p.finished() {
-		fetches := ration.Polled(client, client.PollFetches(ctx))
+		fetches := fetchLimit.Polled(client, client.PollFetches(ctx))
 		fetches.EachRecord(p.read)
 		if ctx.Err() != nil {
 			break

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/targets"
 )
 
@@ -26,8 +26,8 @@ const (
 	// countFor ends a round of counting, so that a long count does not leave the group's offsets stale.
 	countFor   = 250 * time.Millisecond
 	fetchBytes = 1 << 20
-	// rationBytes bounds a fetch once it is decompressed.
-	rationBytes = 32 << 20
+	// fetchLimitBytes bounds a fetch once it is decompressed.
+	fetchLimitBytes = 32 << 20
 )
 
 type partition = targets.Partition
@@ -156,7 +156,7 @@ func fetchRequest(logs []*partitionLog, bytesEach, bytesInAll int32) *kmsg.Fetch
 
 func (l *partitionLog) extend(answer *kmsg.FetchResponseTopicPartition) error {
 	opts := kgo.ProcessFetchPartitionOpts{Offset: l.to, IsolationLevel: kgo.ReadCommitted(), Topic: l.Topic, Partition: l.Number}
-	fetched, next := ration.Process(opts, answer, rationBytes)
+	fetched, next := kafka.ProcessFetch(opts, answer, fetchLimitBytes)
 	if fetched.Err != nil || next <= l.to {
 		return cmp.Or(fetched.Err, errNoRecords)
 	}

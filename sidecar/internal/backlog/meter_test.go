@@ -30,7 +30,7 @@ func TestABacklogThatCompressesWellIsCountedALittleAtATime(t *testing.T) {
 	l := m.logs[partition{Topic: "jobs", Number: 0}]
 	for err == nil && l.to < l.end {
 		before := l.count
-		if err = m.count(t.Context(), l); (l.count-before)*valueBytes > 2*rationBytes {
+		if err = m.count(t.Context(), l); (l.count-before)*valueBytes > 2*fetchLimitBytes {
 			t.Fatalf("one fetch brought %d messages", l.count-before)
 		}
 	}

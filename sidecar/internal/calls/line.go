@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarry/tarry/internal/apitypes"
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // A question or an answer is JSON, cut into records. The key of each is the instance that it is for, and its one
@@ -62,7 +62,7 @@ type partial struct {
 // Run answers questions and hears answers until ctx ends, or the topic cannot be read.
 func (b *Board) Run(ctx context.Context, opts []kgo.Opt) error {
 	client, err := kgo.NewClient(append(opts,
-		batch.Compressed(),
+		kafka.Compressed(),
 		kgo.ConsumePartitions(nil),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),

@@ -75,7 +75,7 @@ func (d *driver) follow() {
 func (d *driver) run(running context.Context) {
 	defer close(d.stopped)
 	var err, other error
-	d.fetcher, err = newFetcher(d.Kafka, rationBytes/d.Engines)
+	d.fetcher, err = newFetcher(d.Kafka, fetchLimitBytes/d.Engines)
 	if d.lookups, other = kgo.NewClient(d.Kafka...); err != nil || other != nil {
 		d.Log.Fail(errors.Join(err, other))
 		return

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
@@ -17,22 +17,22 @@ import (
 const (
 	// pollRecords keeps one poll short enough not to make a release late.
 	pollRecords = 4096
-	// rationBytes leaves room for an ordinary fetch from each of a few brokers.
-	rationBytes = 48 << 20
+	// fetchLimitBytes leaves room for an ordinary fetch from each of a few brokers.
+	fetchLimitBytes = 48 << 20
 )
 
 // A fetcher reads the sources of the active shards. Only the driver's goroutine calls it, so a shard that is dropped
 // and taken again can never be handed records that were fetched for its earlier self.
 type fetcher struct {
-	client  *kgo.Client
-	ration  *ration.Ration
-	reading map[string]int // partitions, by topic
+	client     *kgo.Client
+	fetchLimit *kafka.FetchLimit
+	reading    map[string]int // partitions, by topic
 }
 
-func newFetcher(opts []kgo.Opt, rationBytes int) (*fetcher, error) {
-	ration := ration.New(rationBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, ration.ToTheEnd()), kgo.ConsumePartitions(nil))...)
-	return &fetcher{client: client, ration: ration, reading: map[string]int{}}, err
+func newFetcher(opts []kgo.Opt, fetchLimitBytes int) (*fetcher, error) {
+	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
+	client, err := kgo.NewClient(append(slices.Concat(opts, fetchLimit.ToTheEnd()), kgo.ConsumePartitions(nil))...)
+	return &fetcher{client: client, fetchLimit: fetchLimit, reading: map[string]int{}}, err
 }
 
 func (f *fetcher) add(id shard.ID, offset int64) {
@@ -52,7 +52,7 @@ func (f *fetcher) remove(id shard.ID) {
 
 // poll waits for records until ctx ends, or with a nil ctx not at all.
 func (f *fetcher) poll(ctx context.Context) kgo.Fetches {
-	return f.ration.Polled(f.client, f.client.PollRecords(ctx, pollRecords))
+	return f.fetchLimit.Polled(f.client, f.client.PollRecords(ctx, pollRecords))
 }
 
 // read gives the engine what has arrived. Its commands are started before the next poll.

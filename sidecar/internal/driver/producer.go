@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/targets"
@@ -39,8 +39,8 @@ type producer struct {
 	commits chan engine.Commit
 	orphans sync.WaitGroup
 
-	client *batch.Client // nil while closed
-	serial int           // ends the transactional id
+	client *kafka.Producer // nil while closed
+	serial int             // ends the transactional id
 	id     string
 }
 
@@ -78,7 +78,7 @@ func (p *producer) open(ctx context.Context) error {
 		return nil
 	}
 	id := p.prefix + strconv.Itoa(p.serial)
-	client, err := batch.NewMixedClient(append(p.Kafka,
+	client, err := kafka.NewMixedProducer(append(p.Kafka,
 		kgo.TransactionalID(id),
 		kgo.TransactionTimeout(TransactionTimeout),
 		kgo.ConcurrentTransactionsBackoff(3*time.Millisecond),
@@ -193,7 +193,7 @@ func (p *producer) commit(ctx context.Context, c engine.Commit) (o engine.Outcom
 }
 
 // produce returns nil only if Kafka has every record. franz-go would commit a transaction in which some had failed.
-func (p *producer) produce(ctx context.Context, limits map[string]int, records ...[]*kgo.Record) ([]batch.Failure, error) {
+func (p *producer) produce(ctx context.Context, limits map[string]int, records ...[]*kgo.Record) ([]kafka.Failure, error) {
 	sender := p.client.NewSender(ctx, func(topic string) int { return limits[topic] })
 	for _, some := range records {
 		sender.Send(some)

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
@@ -170,8 +170,8 @@ func (r *restore) read(ctx context.Context) (err error) {
 		}
 		from[t.Source.Journal][t.ID.Partition] = kgo.NewOffset().At(t.replica.Next())
 	}
-	ration := ration.New(rationBytes)
-	if r.client, err = kgo.NewClient(append(r.Kafka, append(ration.ToTheEnd(), kgo.ConsumePartitions(from))...)...); err != nil {
+	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
+	if r.client, err = kgo.NewClient(append(r.Kafka, append(fetchLimit.ToTheEnd(), kgo.ConsumePartitions(from))...)...); err != nil {
 		return err
 	}
 	defer func() {
@@ -182,7 +182,7 @@ func (r *restore) read(ctx context.Context) (err error) {
 	fetchedAt, loggedAt := time.Now(), time.Now()
 	for len(r.takes) > 0 && ctx.Err() == nil {
 		poll, cancel := context.WithTimeout(ctx, time.Second)
-		fetches := ration.Polled(r.client, r.client.PollFetches(poll))
+		fetches := fetchLimit.Polled(r.client, r.client.PollFetches(poll))
 		cancel()
 		fetches.EachPartition(r.apply)
 		for id, t := range r.takes {

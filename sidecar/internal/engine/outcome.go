@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
@@ -28,7 +28,7 @@ const (
 type Outcome struct {
 	Fate Fate
 	// Failures has one record for each partition that did not acknowledge all that it was sent.
-	Failures []batch.Failure
+	Failures []kafka.Failure
 }
 
 // Ended answers a Commit. By then the driver has finished with its records.
@@ -92,7 +92,7 @@ func (e *Engine) failed(o Outcome) {
 				continue
 			}
 			done[p.holding] = true
-			doubtful := slices.ContainsFunc(o.Failures, func(f batch.Failure) bool {
+			doubtful := slices.ContainsFunc(o.Failures, func(f kafka.Failure) bool {
 				return f.Record.Topic == p.source.Journal && f.Record.Partition == p.id.Partition
 			})
 			if st == sent && (o.Fate == Unknown || doubtful) || !e.undo(p.holding) {

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tarry/tarry/internal/apitypes"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 

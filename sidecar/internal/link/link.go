@@ -22,7 +22,7 @@ import (
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/declared"
 )

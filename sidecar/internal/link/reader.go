@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/ration"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 	fetchWait = 250 * time.Millisecond
 	// bufferBytes is shared among the partitions. One that has its share waiting is not fetched.
 	bufferBytes         = 8 << 20
-	rationBytes         = 2 * bufferBytes
+	fetchLimitBytes     = 2 * bufferBytes
 	recordOverheadBytes = 200
 )
 
@@ -57,15 +57,15 @@ type reader struct {
 	client     *kgo.Client
 	partitions []*partition
 	shareBytes int
-	ration     *ration.Ration
+	fetchLimit *kafka.FetchLimit
 	// ends is set if there is a delay. Each timestamp is then replaced by the time from which that counts.
 	ends *ends
 }
 
 func newReader(opts []kgo.Opt, partitions int, ends *ends) (*reader, error) {
 	share := min(max(bufferBytes/max(partitions, 1), 32<<10), 1<<20)
-	ration := ration.New(rationBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, ration.Options()),
+	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
+	client, err := kgo.NewClient(append(slices.Concat(opts, fetchLimit.Options()),
 		kgo.ConsumePartitions(nil),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // to move past them, or the lag would never reach 0
@@ -77,7 +77,7 @@ func newReader(opts []kgo.Opt, partitions int, ends *ends) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &reader{client: client, shareBytes: share, ration: ration, ends: ends}, nil
+	return &reader{client: client, shareBytes: share, fetchLimit: fetchLimit, ends: ends}, nil
 }
 
 func (r *reader) find(topic string, number int32) *partition {
@@ -111,7 +111,7 @@ func (r *reader) poll(ctx context.Context, wait time.Duration) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, max(wait, time.Millisecond))
 	defer cancel()
-	fetches := r.ration.Polled(r.client, r.client.PollFetches(ctx))
+	fetches := r.fetchLimit.Polled(r.client, r.client.PollFetches(ctx))
 	now := time.Now()
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
 		for _, fetched := range topic.Partitions {

@@ -49,7 +49,7 @@ func TestAReaderHoldsLittleOfABacklogThatCompressesWell(t *testing.T) {
 				taken++
 			}
 		}
-		if held > 3*rationBytes {
+		if held > 3*fetchLimitBytes {
 			t.Fatalf("the reader holds %d MiB", held>>20)
 		}
 	}

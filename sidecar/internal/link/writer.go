@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // transactionTimeout bounds how long a link that has died can hide later records from read_committed consumers.
@@ -17,7 +17,7 @@ const transactionTimeout = 15 * time.Second
 // A writer is a producer on one cluster. After an error it must be closed.
 type writer struct {
 	*cluster
-	client *batch.Client
+	client *kafka.Producer
 	// id is the transactional id, if there is one.
 	id string
 	// learnt says that the catalog now knows how to go round the last error.
@@ -36,7 +36,7 @@ func newWriter(c *cluster, transactionalID string) (*writer, error) {
 	if transactionalID != "" {
 		opts = append(opts, kgo.TransactionalID(transactionalID), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(3*time.Millisecond))
 	}
-	client, err := batch.NewMixedClient(opts...)
+	client, err := kafka.NewMixedProducer(opts...)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // Beyond maxBufferedBytes, requests wait for room.
@@ -17,7 +17,7 @@ const maxBufferedBytes = 64 << 20
 // for their topic, take turns at a second client, where no other request's records join their batches.
 type producer struct {
 	shared *kgo.Client
-	single *batch.Client
+	single *kafka.Producer
 	turn   chan struct{}
 }
 
@@ -26,7 +26,7 @@ func newProducer(opts []kgo.Opt) (p *producer, err error) {
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(byKeyOrName{}),
-		kgo.ProducerBatchMaxBytes(batch.DefaultBytes),
+		kgo.ProducerBatchMaxBytes(kafka.DefaultBatchBytes),
 		kgo.MaxBufferedBytes(maxBufferedBytes),
 		kgo.AllowIdempotentProduceCancellation(), // or a request would last as long as an outage
 	})
@@ -34,7 +34,7 @@ func newProducer(opts []kgo.Opt) (p *producer, err error) {
 	if p.shared, err = kgo.NewClient(opts...); err != nil {
 		return nil, err
 	}
-	if p.single, err = batch.NewClient(opts...); err != nil {
+	if p.single, err = kafka.NewProducer(opts...); err != nil {
 		p.shared.Close()
 		return nil, err
 	}
@@ -50,13 +50,13 @@ func (p *producer) close() {
 func (p *producer) write(ctx context.Context, records ...*kgo.Record) map[*kgo.Record]error {
 	failed := map[*kgo.Record]error{}
 	// One large record takes the whole request with it, to keep the order.
-	if !slices.ContainsFunc(records, func(r *kgo.Record) bool { return batch.Size(r) > batch.DefaultBytes }) {
+	if !slices.ContainsFunc(records, func(r *kgo.Record) bool { return kafka.BatchSize(r) > kafka.DefaultBatchBytes }) {
 		for _, result := range p.shared.ProduceSync(ctx, records...) {
 			if result.Err != nil {
 				failed[result.Record] = result.Err
 			}
 		}
-		if records = batch.Refused(records, failed); len(records) == 0 {
+		if records = kafka.Refused(records, failed); len(records) == 0 {
 			return failed
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/apitypes"
-	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const produceTimeout = 15 * time.Second
@@ -80,7 +80,7 @@ func (p *Publisher) Publish(ctx context.Context, request apitypes.PublishRequest
 	}
 
 	first, status := records[failed[0]], http.StatusServiceUnavailable
-	if batch.TooLarge(failures[first]) {
+	if kafka.TooLarge(failures[first]) {
 		status = http.StatusRequestEntityTooLarge
 	}
 	detail := fmt.Sprintf("writing %s to %s: %v", name(failed[0]), first.Topic, failures[first])

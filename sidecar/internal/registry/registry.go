@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const logAppendTime = 1
@@ -38,7 +38,7 @@ type Registry struct {
 // Open starts to follow the topic, which must exist.
 func Open(topic string, opts []kgo.Opt) (*Registry, error) {
 	client, err := kgo.NewClient(append(opts,
-		batch.Compressed(),
+		kafka.Compressed(),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),

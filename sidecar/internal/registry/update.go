@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
@@ -64,7 +64,7 @@ func (r *Registry) Update(ctx context.Context, transactionalID string, decide fu
 // commit has a producer of its own: changes are rare, and so none inherits a failed or expired one.
 func (r *Registry) commit(ctx context.Context, transactionalID string, at int64, writes map[string][]byte) error {
 	producer, err := kgo.NewClient(append(slices.Clip(r.opts),
-		batch.Compressed(),
+		kafka.Compressed(),
 		kgo.TransactionalID(transactionalID),
 		kgo.TransactionTimeout(transactionTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 	"github.com/tarry/tarry/sidecar/internal/trouble"
@@ -70,7 +70,7 @@ func (c *Catalog) use(name string) *target {
 	t := c.last
 	if t == nil || t.Name != name {
 		if t = c.targets[name]; t == nil {
-			t = &target{Info: topics.Info{Name: strings.Clone(name), MaxBytes: batch.DefaultBytes}} // it points into a record
+			t = &target{Info: topics.Info{Name: strings.Clone(name), MaxBytes: kafka.DefaultBatchBytes}} // it points into a record
 			c.targets[t.Name] = t
 			c.ask(t)
 		}

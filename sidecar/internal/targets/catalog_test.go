@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -70,13 +70,13 @@ func TestALimitThatNoSettingShowsIsLearnt(t *testing.T) {
 		}
 		return record
 	}
-	c.Failed([]batch.Failure{{Record: place(make([]byte, 800), shard.Go), Err: kerr.MessageTooLarge}})
+	c.Failed([]kafka.Failure{{Record: place(make([]byte, 800), shard.Go), Err: kerr.MessageTooLarge}})
 	place(noise(900), shard.Never)
 	gzipped := place(make([]byte, 800), shard.Go)
-	if limit := c.Limit("t"); limit >= batch.Size(gzipped) {
+	if limit := c.Limit("t"); limit >= kafka.BatchSize(gzipped) {
 		t.Fatalf("with a limit of %d, it would be sent uncompressed again", limit)
 	}
-	c.Failed([]batch.Failure{{Record: gzipped, Err: kerr.MessageTooLarge}})
+	c.Failed([]kafka.Failure{{Record: gzipped, Err: kerr.MessageTooLarge}})
 	place(make([]byte, 800), shard.Never)
 	place(noise(500), shard.Go)
 }
@@ -141,7 +141,7 @@ func TestAStalledPartitionIsGoneRoundForAWhile(t *testing.T) {
 		return verdict
 	}
 	place(0)
-	c.Failed([]batch.Failure{{Record: &kgo.Record{Topic: "t"}, Err: ErrStalled}})
+	c.Failed([]kafka.Failure{{Record: &kgo.Record{Topic: "t"}, Err: ErrStalled}})
 	if c.BeginStep(now); place(0) != shard.Later || place(1) != shard.Go {
 		t.Error("want only the stalled partition closed")
 	}
@@ -170,7 +170,7 @@ func TestARejectedRecordIsSingledOut(t *testing.T) {
 			by[verdict] = append(by[verdict], value)
 		}
 		if sent := by[shard.Go]; slices.Contains(sent, culprit) {
-			c.Failed([]batch.Failure{{Record: &kgo.Record{Topic: "t", Value: []byte(sent[0])}, Err: kerr.InvalidRecord}})
+			c.Failed([]kafka.Failure{{Record: &kgo.Record{Topic: "t", Value: []byte(sent[0])}, Err: kerr.InvalidRecord}})
 		} else {
 			c.Committed()
 			waiting, refused = append(by[shard.Later], by[shard.Missing]...), append(refused, by[shard.Never]...)

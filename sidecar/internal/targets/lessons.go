@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const (
@@ -94,7 +94,7 @@ func (s *Step) Committed() {
 }
 
 // Failed learns from one failed record for each partition. It reports whether the next attempt will go round the cause.
-func (s *Step) Failed(failures []batch.Failure) (learnt bool) {
+func (s *Step) Failed(failures []kafka.Failure) (learnt bool) {
 	now := s.now
 	for _, f := range failures {
 		t, sent := s.use(f.Record.Topic), 0
@@ -112,16 +112,16 @@ func (s *Step) Failed(failures []batch.Failure) (learnt bool) {
 			t.stalls[f.Record.Partition] = t.stalls[f.Record.Partition].again(now, minStall)
 		case errors.Is(f.Err, kerr.TopicAuthorizationFailed):
 			t.deniedUntil = now.Add(deniedFor)
-		case batch.TooLarge(f.Err) && sent == 1 && batch.Size(f.Record) <= t.limit():
-			t.tooLarge, t.rest = batch.Size(f.Record), t.rest.again(now, minRest) // it may yet fit gzipped
+		case kafka.TooLarge(f.Err) && sent == 1 && kafka.BatchSize(f.Record) <= t.limit():
+			t.tooLarge, t.rest = kafka.BatchSize(f.Record), t.rest.again(now, minRest) // it may yet fit gzipped
 		case rejectsRecord(f.Err) && sent == 1:
 			if len(t.culprits) == 0 || len(t.culprits) >= maxCulprits {
 				t.culprits = map[uint64]error{}
 			}
 			t.culprits[identify(f.Record)] = f.Err
 			t.rest = t.rest.again(now, minRest)
-			if batch.TooLarge(f.Err) {
-				t.tooLargeGzipped = batch.SizeWithin(f.Record, t.limit())
+			if kafka.TooLarge(f.Err) {
+				t.tooLargeGzipped = kafka.BatchSizeWithin(f.Record, t.limit())
 			}
 		case rejectsRecord(f.Err):
 			t.allowance = sent / 2

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
@@ -138,7 +138,7 @@ func (s *Step) count(t *target, record *kgo.Record) {
 		}
 	}
 	s.lastTo.records++
-	s.lastTo.suspect = s.lastTo.suspect || !t.proven || batch.Size(record) > t.limit()/8*7
+	s.lastTo.suspect = s.lastTo.suspect || !t.proven || kafka.BatchSize(record) > t.limit()/8*7
 	if !t.proven && s.trial == nil {
 		s.trial = t
 	}
@@ -149,7 +149,7 @@ func (s *Step) refusal(t *target, record *kgo.Record) string {
 	if record.Key == nil && strings.Contains(t.CleanupPolicy, "compact") {
 		return fmt.Sprintf("the message has no key, and topic %q is compacted", t.Name)
 	}
-	if size := batch.Size(record); size > t.limit() {
+	if size := kafka.BatchSize(record); size > t.limit() {
 		s.gzipped += size
 		if why := t.checkGzipped(record); why != "" {
 			return why
@@ -166,14 +166,14 @@ func (t *target) limit() int {
 	if t.tooLarge > 0 {
 		return min(t.MaxBytes, t.tooLarge-1)
 	}
-	return min(t.MaxBytes, batch.MaxBytes)
+	return min(t.MaxBytes, kafka.MaxBatchBytes)
 }
 
 // checkGzipped says why a record that is over the limit cannot go gzipped either, or nothing if it can.
 func (t *target) checkGzipped(record *kgo.Record) (why string) {
-	switch size := batch.SizeWithin(record, t.limit()); {
-	case batch.Size(record) > batch.MaxBytes:
-		return fmt.Sprintf("the message takes %d bytes uncompressed, and Tarry writes at most %d", size, batch.MaxBytes)
+	switch size := kafka.BatchSizeWithin(record, t.limit()); {
+	case kafka.BatchSize(record) > kafka.MaxBatchBytes:
+		return fmt.Sprintf("the message takes %d bytes uncompressed, and Tarry writes at most %d", size, kafka.MaxBatchBytes)
 	case size > t.MaxBytes:
 		return fmt.Sprintf("the message takes %d bytes even with gzip, and topic %q takes at most %d (max.message.bytes)", size, t.Name, t.MaxBytes)
 	case size > t.limit(), t.tooLargeGzipped > 0 && size >= t.tooLargeGzipped:

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/wheel"
 )
 

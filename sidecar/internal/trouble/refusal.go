@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 )
 
 // A refusal hides what it wraps, since that is not to be tried again as it otherwise would be.

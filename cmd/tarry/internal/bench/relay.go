@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/config"
-	"github.com/tarry/tarry/internal/connect"
+	"github.com/tarry/tarry/internal/kafka/connect"
 )
 
 // RelayCommand is the subcommand of Options.Executable that calls Relay.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const dialTimeout = 15 * time.Second
@@ -26,7 +26,7 @@ func Options(k config.Kafka) ([]kgo.Opt, error) {
 		return nil, err
 	}
 	// A client with no compressor writes to the list of codecs that it is given, which these share.
-	compressor, err := batch.NewCompressor(codec)
+	compressor, err := kafka.NewCompressor(codec)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func Options(k config.Kafka) ([]kgo.Opt, error) {
 		kgo.SeedBrokers(k.Brokers...),
 		kgo.DialTimeout(dialTimeout),
 		kgo.WithCompressor(compressor),
-		kgo.ProducerBatchCompression(codec), // for batch.NewClient, which has a compressor of its own
+		kgo.ProducerBatchCompression(codec), // for kafka.NewProducer, which has a compressor of its own
 	}
 	if k.TLS.On() {
 		cfg, err := tlsConfig(k.TLS)

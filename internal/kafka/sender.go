@@ -1,4 +1,4 @@
-package batch
+package kafka
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 // works in rounds of one batch for each partition. Most transactions need only one.
 type Sender struct {
 	ctx    context.Context
-	client *Client
+	client *Producer
 	limit  func(topic string) int
 
 	partitions map[partitionID]*partition
@@ -49,7 +49,7 @@ type Failure struct {
 }
 
 // NewSender returns a Sender that has until ctx ends. The client must have kgo.ManualPartitioner.
-func (c *Client) NewSender(ctx context.Context, limit func(topic string) int) *Sender {
+func (c *Producer) NewSender(ctx context.Context, limit func(topic string) int) *Sender {
 	s := &Sender{ctx: ctx, client: c, limit: limit, partitions: map[partitionID]*partition{}, failed: map[partitionID]Failure{}}
 	s.onAnswer = s.answered
 	return s
@@ -131,7 +131,7 @@ func (s *Sender) Flush() ([]Failure, error) {
 // Acked counts the records that Kafka has acknowledged.
 func (s *Sender) Acked() int { return int(s.acked.Load()) }
 
-func (p *partition) oversize() bool { return Size(p.waiting[0]) > p.limit }
+func (p *partition) oversize() bool { return BatchSize(p.waiting[0]) > p.limit }
 
 func (s *Sender) sendGzipped(p *partition) (err error) {
 	s.client.gzipping(p.limit, func() {

@@ -1,4 +1,4 @@
-package batch
+package kafka
 
 import (
 	"bytes"
@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// DefaultBytes is a batch that a topic with Kafka's default max.message.bytes takes.
-	DefaultBytes = 1_000_012
-	// MaxBytes bounds a batch before compression. It keeps a request below the brokers' default limit of 100 MiB.
-	MaxBytes = 96 << 20
+	// DefaultBatchBytes is a batch that a topic with Kafka's default max.message.bytes takes.
+	DefaultBatchBytes = 1_000_012
+	// MaxBatchBytes bounds a batch before compression. It keeps a request below the brokers' default limit of 100 MiB.
+	MaxBatchBytes = 96 << 20
 
 	minBatchBytes = 512 // the least that franz-go lets a limit be
 	headerBytes   = 61  // what a batch takes besides its records
@@ -21,8 +21,8 @@ const (
 	maxBestBytes = 16 << 20
 )
 
-// Size is a little more than the size of an uncompressed batch that holds just this record.
-func Size(r *kgo.Record) int { return headerBytes + recordBytes(r) }
+// BatchSize is a little more than the size of an uncompressed batch that holds just this record.
+func BatchSize(r *kgo.Record) int { return headerBytes + recordBytes(r) }
 
 func recordBytes(r *kgo.Record) int {
 	size := 35 + len(r.Key) + len(r.Value)
@@ -32,11 +32,11 @@ func recordBytes(r *kgo.Record) int {
 	return size
 }
 
-// SizeWithin returns the size of the batch in which a record would go, alone, to a topic that takes limit bytes. It
+// BatchSizeWithin returns the size of the batch in which a record would go, alone, to a topic that takes limit bytes. It
 // is more than limit if the record does not fit even when gzipped.
-func SizeWithin(r *kgo.Record, limit int) int {
-	size := Size(r)
-	if size <= limit || size > MaxBytes {
+func BatchSizeWithin(r *kgo.Record, limit int) int {
+	size := BatchSize(r)
+	if size <= limit || size > MaxBatchBytes {
 		return size
 	}
 	gzipped, codec := gzipWithin(limit).Compress(new(bytes.Buffer), encode(r))

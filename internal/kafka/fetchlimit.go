@@ -1,6 +1,4 @@
-// Package ration bounds the records that a Kafka client has fetched and not yet handed over. Kafka's own limits
-// count compressed bytes, and a few megabytes of those can be gigabytes of records.
-package ration
+package kafka
 
 import (
 	"errors"
@@ -17,45 +15,42 @@ const (
 	recordOverheadBytes = 200
 )
 
-// errRationed leaves a batch for the next fetch.
-var errRationed = errors.New("too much has been fetched and not yet polled")
+// errFetchLimit leaves a batch for the next fetch.
+var errFetchLimit = errors.New("too much has been fetched and not yet polled")
 
-// A Ration is for one client, which must have its Options and pass each poll to Polled.
-type Ration struct {
-	meter meter
+// A FetchLimit bounds the records that a client has fetched and not yet handed over. Kafka's own limits count
+// compressed bytes, and a few megabytes of those can be gigabytes of records. It is for one client, which must have
+// its Options and pass each poll to Polled.
+type FetchLimit struct {
+	meter fetchMeter
 	// The client's own limits.
 	fetchBytes, partitionBytes int32
 }
 
-type meter struct {
+type fetchMeter struct {
 	kgo.Decompressor
 	mostBytes int
 
 	mu   sync.Mutex
-	held map[topicPartition]weight
+	held map[partitionID]weight
 	// heldBytes is the sum of their memoryBytes.
 	heldBytes int
 }
 
-type topicPartition struct {
-	topic  string
-	number int32
-}
-
 type weight struct{ wireBytes, memoryBytes int }
 
-// New returns a ration that stops decompressing once about so much is held.
-func New(mostBytes int) *Ration {
-	return &Ration{meter: meter{Decompressor: kgo.DefaultDecompressor(), mostBytes: mostBytes, held: map[topicPartition]weight{}}}
+// NewFetchLimit returns a limit that stops decompressing once about so much is held.
+func NewFetchLimit(mostBytes int) *FetchLimit {
+	return &FetchLimit{meter: fetchMeter{Decompressor: kgo.DefaultDecompressor(), mostBytes: mostBytes, held: map[partitionID]weight{}}}
 }
 
 // Options returns what the client needs.
-func (r *Ration) Options() []kgo.Opt {
+func (r *FetchLimit) Options() []kgo.Opt {
 	return []kgo.Opt{kgo.WithDecompressor(&r.meter), kgo.WithHooks(&r.meter)}
 }
 
 // ToTheEnd is Options for a client that reads given partitions as they were committed, and has to know how far it is.
-func (r *Ration) ToTheEnd() []kgo.Opt {
+func (r *FetchLimit) ToTheEnd() []kgo.Opt {
 	return append(r.Options(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // the last offset of a transactional topic is a marker
@@ -67,8 +62,8 @@ func (r *Ration) ToTheEnd() []kgo.Opt {
 }
 
 // Polled gives back what a poll has handed over, and sizes the next fetches for records like those. It clears the
-// errors that are the ration's own.
-func (r *Ration) Polled(client *kgo.Client, fetches kgo.Fetches) kgo.Fetches {
+// errors that are the limit's own.
+func (r *FetchLimit) Polled(client *kgo.Client, fetches kgo.Fetches) kgo.Fetches {
 	if r.fetchBytes == 0 {
 		r.fetchBytes, r.partitionBytes = client.OptValue(kgo.FetchMaxBytes).(int32), client.OptValue(kgo.FetchMaxPartitionBytes).(int32)
 	}
@@ -80,29 +75,29 @@ func (r *Ration) Polled(client *kgo.Client, fetches kgo.Fetches) kgo.Fetches {
 }
 
 // Decompress implements kgo.Decompressor.
-func (r *meter) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+func (r *fetchMeter) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	r.mu.Lock()
 	spent := r.heldBytes >= r.mostBytes
 	r.mu.Unlock()
 	if spent {
-		return nil, errRationed
+		return nil, errFetchLimit
 	}
 	return r.Decompressor.Decompress(src, codec)
 }
 
 // OnFetchBatchRead implements kgo.HookFetchBatchRead.
-func (r *meter) OnFetchBatchRead(_ kgo.BrokerMetadata, topic string, number int32, batch kgo.FetchBatchMetrics) {
+func (r *fetchMeter) OnFetchBatchRead(_ kgo.BrokerMetadata, topic string, number int32, batch kgo.FetchBatchMetrics) {
 	if batch.NumRecords == 0 {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	key, size := topicPartition{topic, number}, batch.UncompressedBytes+batch.NumRecords*recordOverheadBytes
+	key, size := partitionID{topic, number}, batch.UncompressedBytes+batch.NumRecords*recordOverheadBytes
 	r.held[key] = weight{r.held[key].wireBytes + batch.CompressedBytes, r.held[key].memoryBytes + size}
 	r.heldBytes += size
 }
 
-func (r *meter) release(fetches kgo.Fetches) (handed weight) {
+func (r *fetchMeter) release(fetches kgo.Fetches) (handed weight) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	refused := false
@@ -110,9 +105,9 @@ func (r *meter) release(fetches kgo.Fetches) (handed weight) {
 		for _, topic := range fetch.Topics {
 			for i := range topic.Partitions {
 				p := &topic.Partitions[i]
-				key := topicPartition{topic.Topic, p.Partition}
+				key := partitionID{topic.Topic, p.Partition}
 				handed = weight{handed.wireBytes + r.held[key].wireBytes, handed.memoryBytes + r.held[key].memoryBytes}
-				if delete(r.held, key); errors.Is(p.Err, errRationed) {
+				if delete(r.held, key); errors.Is(p.Err, errFetchLimit) {
 					p.Err, refused = nil, true
 				}
 			}
@@ -126,13 +121,13 @@ func (r *meter) release(fetches kgo.Fetches) (handed weight) {
 	return handed
 }
 
-// Process is kgo.ProcessFetchPartition for a fetch that no client made. It stops once about so much is decompressed.
-func Process(opts kgo.ProcessFetchPartitionOpts, answer *kmsg.FetchResponseTopicPartition, mostBytes int) (fetched kgo.FetchPartition, next int64) {
-	m := &New(mostBytes).meter
+// ProcessFetch is kgo.ProcessFetchPartition for a fetch that no client made. It stops once about so much is decompressed.
+func ProcessFetch(opts kgo.ProcessFetchPartitionOpts, answer *kmsg.FetchResponseTopicPartition, mostBytes int) (fetched kgo.FetchPartition, next int64) {
+	m := &NewFetchLimit(mostBytes).meter
 	fetched, next = kgo.ProcessFetchPartition(opts, answer, m, func(batch kgo.FetchBatchMetrics) {
 		m.OnFetchBatchRead(kgo.BrokerMetadata{}, opts.Topic, opts.Partition, batch)
 	})
-	if errors.Is(fetched.Err, errRationed) {
+	if errors.Is(fetched.Err, errFetchLimit) {
 		fetched.Err = nil
 	}
 	return fetched, next

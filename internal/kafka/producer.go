@@ -1,11 +1,7 @@
-// Package batch puts records in batches that their topics take and that every Kafka client reads: uncompressed
-// unless a codec was configured, and gzipped where a record fits no other way.
-//
-// franz-go can do neither for one topic or record. It has one compressor for a client, which is not told the topic,
-// and it holds a record to its batch limit before compressing it. So a Client has no batch limit to speak of, and
-// batches are kept within their topic's by how much is handed to it at a time: by a Sender where that limit is
-// known, and by Client.Write where it is not.
-package batch
+// Package kafka has what Tarry adds to franz-go, once for all its parts: batches that fit their topics, fetches that
+// fit memory, transactions, and the following of a topic. Logins are in the package connect, so that this one
+// depends on nothing else.
+package kafka
 
 import (
 	"bytes"
@@ -15,23 +11,30 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A Client is a Kafka client that produces only through one Sender, or one call of Write, at a time.
-type Client struct {
+// A Producer puts records in batches that their topics take and that every Kafka client reads: uncompressed unless
+// a codec was configured, and gzipped where a record fits no other way. It produces only through one Sender, or one
+// call of Write, at a time.
+//
+// franz-go can do neither for one topic or record. It has one compressor for a client, which is not told the topic,
+// and it holds a record to its batch limit before compressing it. So a Producer has no batch limit to speak of, and
+// batches are kept within their topic's by how much is handed to it at a time: by a Sender where that limit is
+// known, and by Write where it is not.
+type Producer struct {
 	*kgo.Client
 	compressor *compressor
 }
 
-// NewClient compresses only if the options have a kgo.ProducerBatchCompression. It overrides their compressor and
+// NewProducer compresses only if the options have a kgo.ProducerBatchCompression. It overrides their compressor and
 // batch limit.
-func NewClient(opts ...kgo.Opt) (*Client, error) { return newClient(new(compressor), opts) }
+func NewProducer(opts ...kgo.Opt) (*Producer, error) { return newProducer(new(compressor), opts) }
 
-// NewMixedClient is NewClient for one that writes to Tarry's own topics too, and always compresses those. It knows
+// NewMixedProducer is NewProducer for one that writes to Tarry's own topics too, and always compresses those. It knows
 // their records by their having no headers, so each record for another topic must have one.
-func NewMixedClient(opts ...kgo.Opt) (*Client, error) {
-	return newClient(&compressor{mixed: true}, opts)
+func NewMixedProducer(opts ...kgo.Opt) (*Producer, error) {
+	return newProducer(&compressor{mixed: true}, opts)
 }
 
-func newClient(c *compressor, opts []kgo.Opt) (*Client, error) {
+func newProducer(c *compressor, opts []kgo.Opt) (*Producer, error) {
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{kgo.ProducerBatchCompression()}, opts, []kgo.Opt{
 		kgo.WithCompressor(c),
 		// kgo.ProducerBatchMaxBytes would be refused beside a lower kgo.BrokerMaxWriteBytes; this gives way to it.
@@ -39,7 +42,7 @@ func newClient(c *compressor, opts []kgo.Opt) (*Client, error) {
 			if topic == "" {
 				return minBatchBytes
 			}
-			return MaxBytes
+			return MaxBatchBytes
 		}),
 	})...)
 	if err != nil {
@@ -50,7 +53,7 @@ func newClient(c *compressor, opts []kgo.Opt) (*Client, error) {
 		client.CloseAllowingRebalance()
 		return nil, err
 	}
-	return &Client{client, c}, nil
+	return &Producer{client, c}, nil
 }
 
 // NewCompressor is kgo.DefaultCompressor, except that clients may share the codecs, and that it is never nil, which
@@ -93,7 +96,7 @@ func (c *compressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.Compre
 }
 
 // gzipping has whatever is produced during send gzipped, to within limit if it can be.
-func (c *Client) gzipping(limit int, send func()) {
+func (c *Producer) gzipping(limit int, send func()) {
 	c.compressor.oversize.Store(new(gzipWithin(limit)))
 	defer c.compressor.oversize.Store(nil)
 	send()

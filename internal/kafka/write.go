@@ -1,4 +1,4 @@
-package batch
+package kafka
 
 import (
 	"context"
@@ -20,12 +20,12 @@ func TooLarge(err error) bool {
 // Write produces records to topics whose limits are not known, and returns the errors of those that failed. A batch
 // that is refused for its size is halved, and a single record is gzipped, so an error is TooLarge only for a record
 // that can never fit.
-func (c *Client) Write(ctx context.Context, records ...*kgo.Record) map[*kgo.Record]error {
+func (c *Producer) Write(ctx context.Context, records ...*kgo.Record) map[*kgo.Record]error {
 	failed := map[*kgo.Record]error{}
 	for len(records) > 0 {
-		n, size := 1, Size(records[0])
+		n, size := 1, BatchSize(records[0])
 		for ; n < len(records); n++ {
-			if size += recordBytes(records[n]); size > DefaultBytes {
+			if size += recordBytes(records[n]); size > DefaultBatchBytes {
 				break
 			}
 		}
@@ -35,7 +35,7 @@ func (c *Client) Write(ctx context.Context, records ...*kgo.Record) map[*kgo.Rec
 	return failed
 }
 
-func (c *Client) writeTogether(ctx context.Context, records []*kgo.Record, failed map[*kgo.Record]error) {
+func (c *Producer) writeTogether(ctx context.Context, records []*kgo.Record, failed map[*kgo.Record]error) {
 	if len(records) == 1 {
 		if err := c.writeAlone(ctx, records[0]); err != nil {
 			failed[records[0]] = err
@@ -65,14 +65,14 @@ func Refused(records []*kgo.Record, failed map[*kgo.Record]error) (refused []*kg
 	return refused
 }
 
-func (c *Client) writeAlone(ctx context.Context, r *kgo.Record) (err error) {
+func (c *Producer) writeAlone(ctx context.Context, r *kgo.Record) (err error) {
 	send := func() { err = c.ProduceSync(ctx, r).FirstErr() }
-	if Size(r) <= maxUncompressedBytes {
+	if BatchSize(r) <= maxUncompressedBytes {
 		if send(); !TooLarge(err) {
 			return err
 		}
 	}
-	if c.gzipping(MaxBytes, send); TooLarge(err) {
+	if c.gzipping(MaxBatchBytes, send); TooLarge(err) {
 		c.gzipping(0, send) // at its best
 	}
 	return err

@@ -1,4 +1,4 @@
-package batch
+package kafka
 
 import (
 	"bytes"
@@ -17,14 +17,14 @@ const limit = 10_000
 var headers = []kgo.RecordHeader{{Key: "name", Value: []byte("value")}}
 
 // start returns a client of a cluster whose topics "user" and "own" take batches of limit bytes.
-func start(t *testing.T) (context.Context, *Client) {
+func start(t *testing.T) (context.Context, *Producer) {
 	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, "user", "own"),
 		kfake.BrokerConfigs(map[string]string{"message.max.bytes": fmt.Sprint(limit)}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(broker.Close)
-	client, err := NewMixedClient(kgo.SeedBrokers(broker.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	client, err := NewMixedProducer(kgo.SeedBrokers(broker.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ConsumeTopics("user", "own"), kgo.FetchMaxWait(100*time.Millisecond))
 	if err != nil {
 		t.Fatal(err)
@@ -42,14 +42,16 @@ func noise(size int) []byte {
 }
 
 func TestEachRecordGoesInOrderWithItsCodec(t *testing.T) {
-	for name, write := range map[string]func(context.Context, *Client, []*kgo.Record) (failed int){
-		"Sender": func(ctx context.Context, c *Client, records []*kgo.Record) int {
+	for name, write := range map[string]func(context.Context, *Producer, []*kgo.Record) (failed int){
+		"Sender": func(ctx context.Context, c *Producer, records []*kgo.Record) int {
 			s := c.NewSender(ctx, func(string) int { return limit })
 			s.Send(records)
 			_, _ = s.Flush()
 			return len(records) - s.Acked()
 		},
-		"Write": func(ctx context.Context, c *Client, records []*kgo.Record) int { return len(c.Write(ctx, records...)) },
+		"Write": func(ctx context.Context, c *Producer, records []*kgo.Record) int {
+			return len(c.Write(ctx, records...))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, client := start(t)
@@ -95,7 +97,7 @@ func TestSizeWithinIsWhatTheBrokerMeasures(t *testing.T) {
 	sent := map[bool]int{}
 	for size := limit - 350; size < limit; size += 3 {
 		r := &kgo.Record{Topic: "user", Key: []byte("key"), Value: append(noise(size), make([]byte, 2*limit)...), Headers: headers}
-		fits := SizeWithin(r, limit) <= limit
+		fits := BatchSizeWithin(r, limit) <= limit
 		s := client.NewSender(ctx, func(string) int { return limit })
 		s.Send([]*kgo.Record{r})
 		if failures, err := s.Flush(); err != nil || fits != (len(failures) == 0) {

@@ -1,4 +1,4 @@
-package ration
+package kafka
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A fetch is cut short wherever the ration runs out, also in the middle of a transaction.
-func TestARationedClientHoldsLittleAndReadsEachCommittedRecordOnce(t *testing.T) {
+// A fetch is cut short wherever the limit runs out, also in the middle of a transaction.
+func TestAClientWithAFetchLimitHoldsLittleAndReadsEachCommittedRecordOnce(t *testing.T) {
 	const partitions, transactions, each, valueBytes, mostBytes = 3, 8, 30, 100_000, 2 << 20
 	must := func(err error) {
 		t.Helper()
@@ -42,14 +42,14 @@ func TestARationedClientHoldsLittleAndReadsEachCommittedRecordOnce(t *testing.T)
 		must(producer.EndTransaction(ctx, transaction%2 == 1))
 	}
 
-	ration := New(mostBytes)
-	reader, err := kgo.NewClient(append(ration.Options(), seeds, kgo.ConsumeTopics("in"), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	fetchLimit := NewFetchLimit(mostBytes)
+	reader, err := kgo.NewClient(append(fetchLimit.Options(), seeds, kgo.ConsumeTopics("in"), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxWait(50*time.Millisecond), kgo.MetadataMinAge(10*time.Millisecond))...)
 	must(err)
 	defer reader.Close()
 	var next [partitions]uint32
 	for left := partitions * each * transactions / 2; left > 0; {
-		fetches := ration.Polled(reader, reader.PollRecords(ctx, 7))
+		fetches := fetchLimit.Polled(reader, reader.PollRecords(ctx, 7))
 		must(fetches.Err())
 		if held := reader.BufferedFetchBytes(); held > 2*mostBytes {
 			t.Fatalf("the client holds %d MiB", held>>20)
