@@ -116,6 +116,7 @@ func checkDoctorsACLs(t *testing.T, broker *kafka.Secured) {
 		`warning acls \[NAME-source\] .*Write on these topics`,
 		`warning acls .*NAME-target.*DescribeConfigs on these topics`,
 		`warning acls \[NAME.journal.*Alter on these topics`,
+		`warning acls .*NAME.inbox.*Delete on these topics`,
 	}
 	checkDoctor(t, d, exitProblems, missing...)
 
@@ -125,7 +126,7 @@ func checkDoctorsACLs(t *testing.T, broker *kafka.Secured) {
 	}
 	checkDoctor(t, d, exitProblems, append(missing, `failure topics .*NAME.inbox.*Create on these topics`, `warning topics .*Create on these topics`)...)
 
-	broker.Grant(t, ownTopics, kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs, kadm.OpCreate, kadm.OpAlter)
+	broker.Grant(t, ownTopics, kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs, kadm.OpDelete, kadm.OpCreate, kadm.OpAlter)
 	broker.Grant(t, kadm.NewACLs().Topics(source), kadm.OpRead, kadm.OpWrite)
 	broker.Grant(t, kadm.NewACLs().Topics(target), kadm.OpWrite, kadm.OpDescribeConfigs)
 	broker.Grant(t, group, kadm.OpRead)

@@ -50,6 +50,7 @@ func (s *Sidecar) diagnose(ctx context.Context, patience time.Duration) (Diagnos
 		x.Exam.Run(ctx, x.needs())
 		x.Try(ctx, doctor.ACLs, x.checkAllow)
 		x.checkStarts(ctx)
+		x.Try(ctx, doctor.Topics, x.checkRetention)
 		x.CheckLinks(ctx)
 	}
 	x.checkDisk()

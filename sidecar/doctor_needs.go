@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -23,6 +24,7 @@ var (
 	readLetters  = doctor.Right{Op: kadm.OpRead, Level: doctor.Warning, For: "to list and replay dead letters, and to trim those that are done with"}
 	readQueue    = doctor.Right{Op: kadm.OpRead, Level: doctor.Warning, For: "to commit a queue's start offsets, without which a consumer can skip what is waiting"}
 	pushQueue    = doctor.Right{Op: kadm.OpRead, Level: doctor.Failure, For: "to push a queue's messages"}
+	trim         = doctor.Right{Op: kadm.OpDelete, Level: doctor.Warning, For: "to trim what has been read, without which a topic grows"}
 	countQueue   = doctor.Right{Op: kadm.OpRead, Level: doctor.Failure, For: "to enforce max_length"}
 	countGroup   = doctor.Right{Op: kadm.OpDescribe, Level: doctor.Failure, For: "to enforce max_length"}
 )
@@ -86,6 +88,7 @@ func (x *examiner) needs() *doctor.Needs {
 		}
 	}
 	x.addQueues(n, definitions.Queues)
+	x.addTrimming(n)
 	return n
 }
 
@@ -127,6 +130,17 @@ func (x *examiner) addQueues(n *doctor.Needs, queues []router.Queue) {
 		n.Group(q.Group, onGroup...)
 		for _, name := range q.Topics() {
 			n.Topic(name, doctor.Queue, specs[name].forDoctor(""), onTopics...)
+		}
+	}
+}
+
+// addTrimming is for the topics that Tarry is yet to create. checkRetention knows which of the others it trims.
+func (x *examiner) addTrimming(n *doctor.Needs) {
+	federated := federationSpecs(x.state.Downstreams)
+	for _, t := range x.workTopics(x.state) {
+		_, exists := x.visible[t.Name]
+		if _, inForce := federated[t.Name]; !exists && x.cfg.CreateTopics && (inForce || !strings.HasPrefix(t.Name, x.cfg.FederationPrefix())) {
+			n.Topic(t.Name, 0, nil, trim)
 		}
 	}
 }

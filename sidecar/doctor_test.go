@@ -161,7 +161,8 @@ sources: [{topic: gone}, {pattern: '^(.+)\.delay$', target: $1}, {pattern: ^noth
 		has("warning topics [tarry.inbox]", "max.message.bytes=2000000").
 		has("warning topics [tarry.dlq]", "max.message.bytes=67108864").
 		has("warning topics [tarry.dlq]", "cleanup.policy=delete").
-		has("note topics [tarry.dlq]", "retention.ms=-1").
+		has("note topics [tarry.dlq]", "though they are unread").
+		has("warning topics [jobs tarry.inbox]", "create_topics is off").
 		has("warning replication [tarry.topology]", "min.insync.replicas=2").
 		has("warning replication [jobs]", "Writing stops").
 		has("warning replication [tarry.journal.tarry.inbox]", "unclean").
@@ -201,7 +202,9 @@ sources: [{topic: in, target: out}, {topic: private}]`,
 		has("warning acls [jobs]", "Read on these groups", "start offsets").
 		has("warning acls [jobs.dlq]", "Read on these topics").
 		has("failure acls []", `inbox: {allow: ["jobs"]}`, "to source private").
-		count(8, 4)
+		has("warning acls [jobs jobs.dlq]", "Delete on these topics").
+		has("warning acls", "Describe on all groups").
+		count(8, 6)
 
 	cfg.Kafka.SASL.Password = "wrong"
 	examine(t, cfg, 0, patience).count(1, 0).has("failure cluster", "password")

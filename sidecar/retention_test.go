@@ -216,14 +216,14 @@ func TestWhatKeepsTarryFromRetainingShowsInTheStatus(t *testing.T) {
 		fault kfake.Fault
 		words string
 	}{
-		"no AlterConfigs": {kfake.Fault{Keys: []kmsg.Key{kmsg.IncrementalAlterConfigs}, Err: kerr.TopicAuthorizationFailed}, "old: Kafka deletes old messages though they are unread; an ACL is missing: grant AlterConfigs"},
+		"no AlterConfigs": {kfake.Fault{Keys: []kmsg.Key{kmsg.IncrementalAlterConfigs}, Err: kerr.TopicAuthorizationFailed}, "grant AlterConfigs"},
 		"policy on -1":    {kfake.Fault{Keys: []kmsg.Key{kmsg.IncrementalAlterConfigs}, Err: kerr.PolicyViolation}, "since it refuses -1"},
 		"no Delete":       {kfake.Fault{Keys: []kmsg.Key{kmsg.DeleteRecords}, Err: kerr.TopicAuthorizationFailed}, "grant Delete"},
 		"policy on trims": {kfake.Fault{Keys: []kmsg.Key{kmsg.DeleteRecords}, Err: kerr.PolicyViolation}, "refuses DeleteRecords"},
 		"hidden groups": {kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.GroupAuthorizationFailed, When: func(r kmsg.Request) bool {
 			name := r.(*kmsg.OffsetFetchRequest).Groups[0].Group
 			return name != "tarry" && name != "old" && name != "jobs"
-		}}, "grant Describe on all groups"},
+		}}, "Describe on all groups"},
 		"no Read on the group": {kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.GroupAuthorizationFailed}, "grant Read on the group"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -236,6 +236,9 @@ func TestWhatKeepsTarryFromRetainingShowsInTheStatus(t *testing.T) {
 			d.await("the job", func() bool { return d.broker.PartitionInfo("jobs", 0).HighWatermark > 0 })
 			d.commitAt("jobs", "jobs", 1)
 			d.awaitProblem(in, c.words)
+			if c.fault.Keys[0] != kmsg.TxnOffsetCommit { // a group's ACLs are in TestDoctorNamesMissingACLs
+				d.examine().has("warning ", c.words)
+			}
 			if c.fault.Keys[0] == kmsg.OffsetFetch {
 				d.expectTrimmed("jobs", 0)
 			}
@@ -257,9 +260,38 @@ func TestWithCreateTopicsOffNothingIsMendedAndTheUsersSettingStands(t *testing.T
 	in, err := d.launch(cfg)
 	must(t, err)
 	d.awaitProblem(in, "old: Kafka deletes old messages though they are unread, and create_topics is off")
+	examine(t, cfg, 0, patience).has("warning topics [old]", "create_topics is off")
 	d.setRetention("old", "-1")
+	d.examine().has("note topics [old]", "so they grow")
 	d.send("old", "read")
 	d.commitAt("old", "old", 1)
 	d.awaitTrimming()
 	d.expectTrimmed("old", 0)
+}
+
+func TestALinksSourceIsTrimmedBehindIt(t *testing.T) {
+	const exchange = "trim_after: 0s\nexchanges: [{name: events, type: topic}]\n"
+	near, far := deployNear(t, exchange+`
+bindings: [{exchange: events, queue: jobs, key: "#"}]
+queues: [{name: jobs, partitions: 1}]
+links:
+  - {name: share, federate: events, upstream: far}
+  - {name: later, from: {topic: jobs}, to: {topic: out}, delay: 1h}`)
+	far.yaml = exchange
+	upstream, in := far.start(), near.start()
+	topic := far.awaitDownstream(upstream, 1).Topic
+	far.publish("moved")
+	near.expect("jobs", "moved")
+	far.await("upstream to trim", func() bool { return far.trimmed(topic) > 0 })
+	near.commitAt("jobs", "jobs", 1)
+	near.awaitTrimming()
+	near.expectTrimmed("jobs", 0)
+
+	must(t, in.stop())
+	far.publish("waiting")
+	far.awaitTrimming()
+	far.expect(topic, "waiting")
+	if !far.keepsAll(topic) {
+		t.Error("Kafka deletes from the federation's topic")
+	}
 }

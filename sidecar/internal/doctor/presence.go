@@ -13,6 +13,7 @@ import (
 
 var operationNames = map[kadm.ACLOperation]string{
 	kadm.OpRead: "Read", kadm.OpWrite: "Write", kadm.OpAlter: "Alter", kadm.OpDescribe: "Describe", kadm.OpDescribeConfigs: "DescribeConfigs",
+	kadm.OpDelete: "Delete",
 }
 
 func (e *Exam) require(kind, name string, needed rights, granted operations) {

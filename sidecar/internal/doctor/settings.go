@@ -47,11 +47,6 @@ func (e *Exam) checkSettings() {
 			if below(maxMessageBytes, largestRead) {
 				set(Warning, "A dead-letter topic is too small for the largest message that a source takes.", maxMessageBytes, t.spec.Settings[maxMessageBytes])
 			}
-			for _, key := range []string{"retention.ms", "retention.bytes"} {
-				if n, ok := t.settings.number(key); ok && n >= 0 {
-					set(Note, "Kafka deletes old dead letters, whether or not anyone has looked at them.", key, -1)
-				}
-			}
 		}
 	}
 }

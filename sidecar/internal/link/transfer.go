@@ -40,6 +40,7 @@ type transfer struct {
 	stable  kadm.ListedOffsets
 
 	lookedAt, committedAt time.Time
+	reported              report
 	// Neither of these ends the transfer: why the target cannot take anything, and why it does not take some record.
 	unwell, blocked error
 	// Either of these makes the next transfer start at once.
@@ -230,6 +231,7 @@ func (t *transfer) look(ctx context.Context) error {
 	if t.unwell = t.to.blame(err); t.subscription != nil {
 		t.unwell = cmp.Or(t.unwell, t.subscription.renew(ctx))
 	}
+	t.unwell = cmp.Or(t.unwell, t.reportPosition(ctx))
 	return t.membership.decide(ctx)
 }
 

@@ -65,6 +65,8 @@ type state struct {
 	info    topics.Info
 	entry   entry
 	verdict verdict
+	// keepsAll says that Kafka deletes nothing from it.
+	keepsAll bool
 }
 
 // Keep mends the topics' retention and, if it is time, trims them. The registry must have been synced before
@@ -96,13 +98,14 @@ func (k *Keeper) look(ctx context.Context, wanted []Topic, existing map[string]t
 	}
 	// The entries are read after the settings: whoever made those had written a claim first.
 	all, err := readSettings(ctx, k.Client, names)
-	if err == nil {
+	var entries map[string][]byte
+	if err == nil && k.Registry != nil {
 		err = k.Registry.Sync(ctx)
+		entries = k.Registry.List(entryPrefix)
 	}
 	if err != nil {
 		return nil, err
 	}
-	entries := k.Registry.List(entryPrefix)
 	for _, t := range wanted {
 		settings, ok := all[t.Name]
 		if !ok {
@@ -113,7 +116,7 @@ func (k *Keeper) look(ctx context.Context, wanted []Topic, existing map[string]t
 		case err != nil:
 			r.mending.add(t.Name, err)
 		case settings.err == nil:
-			s.verdict = judge(t, s.entry, idOf(s.info.ID), settings, k.MayAlter)
+			s.verdict, s.keepsAll = judge(t, s.entry, idOf(s.info.ID), settings, k.MayAlter), settings.keepsAll()
 			r.states = append(r.states, s)
 		case t.Own || entries[t.Name] != nil:
 			r.mending.add(t.Name, explain(settings.err, "the retention cannot be read", "DescribeConfigs"))
