@@ -92,7 +92,7 @@ func (d *deployment) hasSettings(lines ...string) {
 }
 
 const everyKindOfTopic = `
-inbox: {target: out}
+inbox: {target: out, allow: [jobs]}
 queues: [{name: jobs, rate: 100/s}]
 links: [{name: copy, from: {topic: out}, to: {topic: copies}}]`
 

@@ -29,7 +29,7 @@ func (s *Sidecar) queueSpecs(t *router.Topology, queues []router.Queue) map[stri
 	for _, q := range t.Definitions().Queues {
 		for _, name := range q.Topics() {
 			if _, ok := read[name]; !ok {
-				settings := map[string]string{"retention.ms": "-1", "retention.bytes": "-1"}
+				settings := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 				read[name] = topicSpec{name: name, partitions: int(q.Partitions), settings: settings, needs: []kadm.ACLOperation{kadm.OpWrite}}
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/batch"
 	"github.com/tarry/tarry/internal/connect"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/router"
@@ -112,6 +113,7 @@ func (s *Sidecar) connectToRates(ctx context.Context) (*kgo.Client, error) {
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{spec.name: {0: kgo.NewOffset().At(ends[spec.name][0].Offset)}}),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
+		batch.Compressed(),
 		kgo.DisableIdempotentWrite(), // so that a report can be given up
 	)...)
 }

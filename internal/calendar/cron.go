@@ -66,7 +66,7 @@ func ParseCron(text string, zone *time.Location, parseDuration func(string) (tim
 	return c, nil
 }
 
-// storedParser is what accepted the expressions in journals and exports of format 1.
+// storedParser is what accepted the expressions in the first release's journals and exports.
 var storedParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
 	cron.DowOrDom | cron.DomL | cron.DomW | cron.DowNth | cron.DowLast).WithMaxSearchYears(searchYears)
 

@@ -93,7 +93,7 @@ func aboutACL(k config.Kafka, err error) advice {
 	}
 	switch {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		return refuse(missing+"Describe and DescribeConfigs on the topic, with Read for a source, Write for a target, and also Create and Alter for Tarry's own", who)
+		return refuse(missing+"Describe and DescribeConfigs on the topic, with Read for a source, Write for a target, and also Create, Alter, AlterConfigs and Delete for Tarry's own", who)
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		return refuse(missing+"Read on the consumer groups that start with the deployment's name", who)
 	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):

@@ -3,7 +3,9 @@ package shard
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -45,6 +47,8 @@ func (s *Shard) Ingest(record *kgo.Record, topology *router.Topology, nowMs int6
 		}
 	}
 	switch {
+	case errors.Is(err, errLookUp):
+		return err
 	case err != nil:
 		s.refuse(record, dlq.Death{Reason: dlq.Invalid, Error: err.Error()}, nowMs)
 		return nil
@@ -212,6 +216,9 @@ func (s *Shard) refuse(record *kgo.Record, death dlq.Death, nowMs int64) {
 		m.origin = string(origin[:min(len(origin), header.MaxReceiptBytes)])
 		if queue, _ := header.Last(record.Headers, header.Queue); header.CheckTopic(queue) == nil {
 			death.Queue = string(queue)
+		}
+		if said, _ := header.Last(record.Headers, header.Error); !strings.Contains(death.Error, lastErrorLabel) {
+			death.Error = withLastError(death.Error, consumersPart(string(said)))
 		}
 	}
 	id, _ := header.Last(record.Headers, header.ID)

@@ -11,7 +11,7 @@ import (
 // errLookUp marks a failure of the store, which is no fault of the record that was being read.
 var errLookUp = errors.New("looking up its id")
 
-// keepQuotedIDs lets a record from Spring reach what journal format 1 stored under an id's JSON, quotes and
+// keepQuotedIDs lets a record from Spring reach what the first release stored under an id's JSON, quotes and
 // all. Otherwise a cancel would miss such a message, and a series that is sent again would run twice.
 func (s *Shard) keepQuotedIDs(in *input) (err error) {
 	if in.req.ID, err = s.storedID(in, header.ID, idPrefix, in.req.ID); err == nil {

@@ -30,7 +30,7 @@ func TestSpringsDelayIsWholeAndItsIDCanBeCancelled(t *testing.T) {
 func TestAnIDThatWasStoredWithItsQuotesIsStillReached(t *testing.T) {
 	const types = `{"tarry-id":"java.util.UUID","tarry-dedupe-id":"java.util.UUID"}`
 	w := newWorld(t, "sources: [{topic: orders, target: out}]")
-	// With no types the quotes stay, as they always did in journal format 1.
+	// With no types the quotes stay, as they always did in the first release.
 	w.send("cancelled", "tarry-delay", "1m", "tarry-id", quotedID)
 	w.send("replaced", "tarry-delay", "1m", "tarry-id", `"b"`)
 	w.send("first", "tarry-dedupe-id", quotedID)
