@@ -65,6 +65,25 @@ func TestUpgrade(t *testing.T) {
 		}
 		u.check(b)
 	})
+	// The journal's format has not changed, so the released version can hold shards that this one has written to.
+	t.Run("past an old instance that is handed upgraded shards", func(t *testing.T) {
+		u := deployReleased(t)
+		a, old := u.Start(), u.Start()
+		u.awaitSharing(a, old)
+		u.fill(a)
+		a.Stop()
+		u.install(build.Binary)
+		a.Restart()
+		u.awaitSharing(a, old)
+		u.sendMore()
+		u.awaitRead()
+		a.Stop()
+		u.sendMore()
+		u.awaitRead()
+		old.Stop()
+		old.Restart()
+		u.check(old)
+	})
 }
 
 // An upgrade is a deployment whose binary is replaced, and whose configuration never changes.

@@ -39,6 +39,9 @@ func TestANewSourceOverAnOldTopicWaitsForItsStart(t *testing.T) {
 				!d.logged.has(startChoice) || !d.diagnosed(doctor.Sources, startChoice) {
 				t.Errorf("the status, the log or the doctor does not ask for a start; the status has %q", d.problems(in))
 			}
+			if _, export := d.call(in, "GET /v1/export", ""); !strings.Contains(export, `"lacks":["the records of source orders`) {
+				t.Errorf("an export does not say that it lacks the source: %s", export)
+			}
 			must(t, in.stop())
 
 			d.yaml = "sources: [{topic: orders, target: out, start: " + start + "}]"
@@ -46,6 +49,9 @@ func TestANewSourceOverAnOldTopicWaitsForItsStart(t *testing.T) {
 			d.send("orders", "new")
 			want = append([]string{"probe"}, want...)
 			d.expect("out", want...)
+			if _, export := d.call(in, "GET /v1/export", ""); strings.Contains(export, "lacks") {
+				t.Errorf("an export still lacks something: %s", export)
+			}
 			must(t, in.stop())
 
 			// Once it has run, it needs no start.

@@ -123,7 +123,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot connect to a push URL of the queue {{ $labels.queue }}."
+          summary: "{{ $labels.instance }} has paused an unavailable push URL of the queue {{ $labels.queue }}."
           runbook_url: https://github.com/tarry/tarry/blob/main/docs/operations.md#tarrypushdown
 
       - alert: TarryLinkFailing

@@ -248,7 +248,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tarry, instance: a, queue: sms}
             exp_annotations:
-              summary: a cannot connect to a push URL of the queue sms.
+              summary: a has paused an unavailable push URL of the queue sms.
               runbook_url: https://github.com/tarry/tarry/blob/main/docs/operations.md#tarrypushdown
 
   - name: a remote cluster restarts, and then stays away while the link changes hands

@@ -23,12 +23,16 @@ func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writ
 	if err != nil {
 		return end, err
 	}
+	unstarted, err := s.unstarted(ctx)
+	if err != nil {
+		return end, fmt.Errorf("cannot tell whether every source is being read: %w", err)
+	}
 	listing, err := s.local.Listing(ctx)
 	if err != nil {
 		return end, err
 	}
 	topology, faulty := declaredPart(listing)
-	end.Lacks = slices.Concat(unread, faulty)
+	end.Lacks = slices.Concat(unread, unstarted, faulty)
 
 	opened, failures := askAll(ctx, readTimeout, s.openExport, v.holders(""), struct{}{})
 	defer func() {

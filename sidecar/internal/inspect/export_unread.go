@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -50,4 +51,37 @@ func (s *Service) unread(v survey, ends kadm.ListedOffsets) (sentences []string)
 		sentences = append(sentences, fmt.Sprintf("up to %d records of %s that Tarry has not read; export again when tarry status shows no lag", lags[source], source))
 	}
 	return sentences
+}
+
+// unstarted has a sentence for each source that holds records and has no shards, as when it waits for its start.
+func (s *Service) unstarted(ctx context.Context) (sentences []string, err error) {
+	if len(s.cfg.Sources) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	admin, journals := kadm.NewClient(s.admin), s.local.Journals()
+	all, err := admin.ListTopics(ctx)
+	names := slices.DeleteFunc(all.Names(), func(name string) bool {
+		_, isSource := s.cfg.SourceFor(name)
+		_, started := journals[name]
+		return !isSource || started
+	})
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	starts, startErr := admin.ListStartOffsets(ctx, names...)
+	ends, endErr := admin.ListEndOffsets(ctx, names...)
+	if err := errors.Join(startErr, endErr, starts.Error(), ends.Error()); err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		for partition, end := range ends[name] {
+			if end.Offset > starts[name][partition].Offset {
+				sentences = append(sentences, fmt.Sprintf("the records of source %s, which Tarry has not begun to read; see tarry status", name))
+				break
+			}
+		}
+	}
+	return sentences, nil
 }

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -71,4 +72,29 @@ func TestAWindowIsInTheZoneThatItOrItsTimeNames(t *testing.T) {
 	w.expect("out")
 	o.runFor(time.Millisecond)
 	w.expect("out", "by its time", "by itself")
+}
+
+// An unreadableStore fails its reads once it has an error.
+type unreadableStore struct {
+	Store
+	err error
+}
+
+func (s *unreadableStore) Get(key []byte) ([]byte, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	return s.Store.Get(key)
+}
+
+func TestAFailedLookUpOfAQuotedIDMakesNoDeadLetter(t *testing.T) {
+	w := newWorld(t, "sources: [{topic: orders, target: out}]")
+	w.send("pending", "tarry-delay", "1m", "tarry-id", quotedID)
+	disk := &unreadableStore{Store: wheel.NewMemoryStore()}
+	o := w.take(disk)
+	disk.err = errors.New("the disk has failed")
+	cancel := w.send("", "tarry-op", "cancel", "tarry-id", quotedID, springTypes, `{"tarry-id":"java.util.UUID"}`)
+	if err := o.Ingest(cancel, o.router.Topology, o.nowMs); !errors.Is(err, disk.err) {
+		t.Errorf("reading the cancel gave %v", err)
+	}
 }
