@@ -8,3 +8,7 @@ kafka:
     client_id: tarry
     client_secret: ${OAUTH_CLIENT_SECRET}
     scopes: [kafka]
+
+# Where producers may send through the inbox. A cluster that enforces ACLs needs this list.
+inbox:
+  allow: ["orders.*", "emails"]

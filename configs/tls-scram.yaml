@@ -19,6 +19,6 @@ http:
 log:
   format: json
 
-# Tarry writes with its own permissions, so limit where producers can send it.
+# Where producers may send through the inbox. A cluster that enforces ACLs needs this list.
 inbox:
   allow: ["orders.*", "emails"]
