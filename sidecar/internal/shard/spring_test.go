@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -30,7 +31,7 @@ func TestSpringsDelayIsWholeAndItsIDCanBeCancelled(t *testing.T) {
 func TestAnIDThatWasStoredWithItsQuotesIsStillReached(t *testing.T) {
 	const types = `{"tarry-id":"java.util.UUID","tarry-dedupe-id":"java.util.UUID"}`
 	w := newWorld(t, "sources: [{topic: orders, target: out}]")
-	// With no types the quotes stay, as they always did in journal format 1.
+	// With no types the quotes stay, as they always did in the first release.
 	w.send("cancelled", "tarry-delay", "1m", "tarry-id", quotedID)
 	w.send("replaced", "tarry-delay", "1m", "tarry-id", `"b"`)
 	w.send("first", "tarry-dedupe-id", quotedID)
@@ -71,4 +72,29 @@ func TestAWindowIsInTheZoneThatItOrItsTimeNames(t *testing.T) {
 	w.expect("out")
 	o.runFor(time.Millisecond)
 	w.expect("out", "by its time", "by itself")
+}
+
+// An unreadableStore fails its reads once it has an error.
+type unreadableStore struct {
+	Store
+	err error
+}
+
+func (s *unreadableStore) Get(key []byte) ([]byte, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	return s.Store.Get(key)
+}
+
+func TestAFailedLookUpOfAQuotedIDMakesNoDeadLetter(t *testing.T) {
+	w := newWorld(t, "sources: [{topic: orders, target: out}]")
+	w.send("pending", "tarry-delay", "1m", "tarry-id", quotedID)
+	disk := &unreadableStore{Store: wheel.NewMemoryStore()}
+	o := w.take(disk)
+	disk.err = errors.New("the disk has failed")
+	cancel := w.send("", "tarry-op", "cancel", "tarry-id", quotedID, springTypes, `{"tarry-id":"java.util.UUID"}`)
+	if err := o.Ingest(cancel, o.router.Topology, o.nowMs); !errors.Is(err, disk.err) {
+		t.Errorf("reading the cancel gave %v", err)
+	}
 }
