@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tarry/tarry/sidecar/internal/api"
 )
 
 func (d *deployment) call(in *instance, route, body string, headers ...string) (status int, answer string) {
@@ -169,7 +171,7 @@ func TestRequestsBeyondTheLimitsAreRefused(t *testing.T) {
 	d.post(in, "/messages", `{"target": "out", "value": "\"`+strings.Repeat("[", 33)+`"}`, 200)
 	d.post(in, "/messages", `{"target": "out", "id": "`+strings.Repeat("x", 257)+`"}`, 422, "256")
 	d.post(in, "/queues/jobs/receive", strings.Repeat(" ", 17<<10), 413, "the most is")
-	if status, _ := d.call(in, "GET /healthz", "", "Padding", strings.Repeat("x", 2*maxHeaderBytes)); status != 431 {
+	if status, _ := d.call(in, "GET /healthz", "", "Padding", strings.Repeat("x", 2*api.MaxHeaderBytes)); status != 431 {
 		t.Errorf("large headers: %d", status)
 	}
 }

@@ -73,7 +73,7 @@ func TestMaxLengthIgnoresAbortedSteps(t *testing.T) {
 	d.sendLetters("abcdefg")
 	d.expect("jobs.dlq", "f", "g")
 	d.expect("jobs", letters("abcde")...)
-	if testutil.ToFloat64(in.metrics.failed) == 0 {
+	if testutil.ToFloat64(in.metrics.Failed) == 0 {
 		t.Error("no transaction failed")
 	}
 }

@@ -98,7 +98,7 @@ func TestARecordThatFitsOnlyGzippedKeepsItsPlaceThroughTheJournalAndALink(t *tes
 	for _, d := range []*deployment{near, far} {
 		d.expectCodecs("out", values, kgo.CodecNone, kgo.CodecGzip, kgo.CodecNone, kgo.CodecNone, kgo.CodecGzip)
 	}
-	if failed := testutil.ToFloat64(second.metrics.failed); failed > 0 {
+	if failed := testutil.ToFloat64(second.metrics.Failed); failed > 0 {
 		t.Errorf("%v transactions failed", failed)
 	}
 }

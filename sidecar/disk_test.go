@@ -47,7 +47,7 @@ func TestANearlyFullDiskStopsReadingAndKeepsReleasing(t *testing.T) {
 	d.send("tarry.inbox", "unread")
 	d.mustDeclare(in, "exchanges: [{name: events}]")
 	d.expect("out")
-	if read := testutil.ToFloat64(in.metrics.read); read != 1 || !d.logged.has("the disk is nearly full") {
+	if read := testutil.ToFloat64(in.metrics.Read); read != 1 || !d.logged.has("the disk is nearly full") {
 		t.Errorf("%v records were read, or the log is silent", read)
 	}
 
@@ -78,10 +78,10 @@ func TestANearlyFullDiskIsNotRestoredTo(t *testing.T) {
 	d.prepare = func(s *Sidecar) { prepare(s); empty <- s }
 	go func() {
 		s := <-empty
-		for testutil.ToFloat64(s.metrics.active) == 0 && d.ctx.Err() == nil { // the shard with nothing in it
+		for testutil.ToFloat64(s.metrics.Active) == 0 && d.ctx.Err() == nil { // the shard with nothing in it
 			sleep.For(d.ctx, 10*time.Millisecond)
 		}
-		if testutil.ToFloat64(s.metrics.pending) > 0 || s.isReady() {
+		if testutil.ToFloat64(s.metrics.Pending) > 0 || s.isReady() {
 			t.Error("it restored to a nearly full disk")
 		}
 		full.Store(false)

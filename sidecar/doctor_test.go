@@ -30,7 +30,7 @@ type findings struct {
 
 func examine(t testing.TB, cfg *Config, clockAhead, patience time.Duration) findings {
 	t.Helper()
-	found, err := (&Sidecar{cfg: cfg, now: func() time.Time { return time.Now().Add(clockAhead) }}).diagnose(t.Context(), patience)
+	found, err := doctor.Diagnose(t.Context(), cfg, func() time.Time { return time.Now().Add(clockAhead) }, patience)
 	must(t, err)
 	fs := findings{TB: t, Diagnosis: found}
 	for _, f := range found.Findings {

@@ -6,31 +6,30 @@ import (
 
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/control"
 	"github.com/tarry/tarry/sidecar/internal/driver"
-	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/pace"
 	"github.com/tarry/tarry/wheel"
 )
 
 // forEngines implements driver.Control.
 type forEngines struct {
-	*discovery
-	*timestamps
+	*control.Discovery
+	*control.Timestamps
+	topology *control.Topology
 }
 
-func (c forEngines) Sources() map[string]engine.Source { return c.discovery.sources() }
-func (c forEngines) RefreshSoon()                      { c.refreshSoon() }
-func (c forEngines) Schedules() *[]config.Schedule     { return c.schedules.Load() }
+func (c forEngines) Schedules() *[]config.Schedule { return c.topology.Schedules() }
 
 func (c forEngines) Topology(ctx context.Context, fresh bool) (*router.Topology, map[string]bool) {
 	if fresh {
-		c.topology.awaitFresh(ctx)
+		c.topology.AwaitFresh(ctx)
 	}
-	v, _ := c.topology.latest() // which has reported it
+	v := c.topology.Current()
 	return v.Topology, v.Paused
 }
 
-func (s *Sidecar) newPool(control driver.Control, pacer *pace.Pacer) *driver.Pool {
+func (s *Sidecar) newPool(known driver.Control, pacer *pace.Pacer) *driver.Pool {
 	var (
 		pool      *driver.Pool
 		mu        sync.Mutex
@@ -38,7 +37,7 @@ func (s *Sidecar) newPool(control driver.Control, pacer *pace.Pacer) *driver.Poo
 	)
 	pool = driver.NewPool(driver.Options{
 		Config: s.cfg, Instance: s.instance, Engines: s.engines, Kafka: s.opts, Admin: s.admin, Now: s.now, Log: s.log,
-		DB: s.dir.db, Users: &s.dir.users, Budget: s.budget, Disk: s.disk, Pacer: pacer, Control: control, Metrics: s.metrics,
+		DB: s.dir.DB, Users: &s.dir.Users, Budget: s.budget, Disk: s.disk, Pacer: pacer, Control: known, Metrics: s.metrics,
 		Changed: func() {
 			mu.Lock()
 			defer mu.Unlock()
@@ -49,10 +48,10 @@ func (s *Sidecar) newPool(control driver.Control, pacer *pace.Pacer) *driver.Poo
 					active++
 				}
 			}
-			s.metrics.active.Set(float64(active))
-			s.metrics.restoring.Set(float64(len(shards) - active))
-			s.metrics.pending.Set(float64(pending))
-			s.metrics.firstDueMs.Store(firstDueMs)
+			s.metrics.Active.Set(float64(active))
+			s.metrics.Restoring.Set(float64(len(shards) - active))
+			s.metrics.Pending.Set(float64(pending))
+			s.metrics.FirstDueMs.Store(firstDueMs)
 			switch {
 			case !all || active < len(shards):
 				return
@@ -65,7 +64,7 @@ func (s *Sidecar) newPool(control driver.Control, pacer *pace.Pacer) *driver.Poo
 			announced = active
 		},
 	})
-	s.metrics.watch(pool)
+	s.metrics.Watch(pool)
 	s.pool.Store(pool)
 	return pool
 }

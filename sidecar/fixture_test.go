@@ -13,7 +13,9 @@ import (
 	"github.com/tarry/tarry/internal/fixture"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
+	"github.com/tarry/tarry/sidecar/internal/control"
 	"github.com/tarry/tarry/sidecar/internal/declared"
+	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/wheel"
 )
@@ -39,23 +41,23 @@ func TestFixturesStillOpen(t *testing.T) {
 		if len(state.Problems) > 0 || !state.Paused["billing"] || len(route.Destinations) != 1 || state.Topology.Queue("billing").Partitions != 1 {
 			t.Errorf("problems %q, paused %v, route %+v", state.Problems, state.Paused, route)
 		}
-		var source sourceEntry
-		must(t, json.Unmarshal(under(sourceEntryPrefix)["later"], &source))
+		var source control.SourceEntry
+		must(t, json.Unmarshal(under(control.SourceEntryPrefix)["later"], &source))
 		if len(source.Start) != 1 || source.Start[0] != 1 || source.SourceID == "" {
 			t.Errorf("source: %+v", source)
 		}
 
-		dir, err := openDataDir(set.Dir("data"), slog.New(slog.DiscardHandler))
+		dir, err := disk.OpenDataDir(set.Dir("data"), slog.New(slog.DiscardHandler))
 		must(t, err)
-		defer func() { must(t, dir.close()) }()
+		defer func() { must(t, dir.Close()) }()
 		var peer cluster.PeerEntry
-		must(t, json.Unmarshal(under(cluster.PeerPrefix)[dir.predecessor], &peer))
+		must(t, json.Unmarshal(under(cluster.PeerPrefix)[dir.Predecessor], &peer))
 		if peer.Settings["sources"] == "" {
 			t.Errorf("instance: %+v", peer)
 		}
 		journal, err := hex.DecodeString(source.JournalID)
 		must(t, err)
-		replica, err := shard.OpenReplica(dir.db.Space("later/0"), shard.Position{Topic: shard.TopicID(journal), Offset: math.MaxInt64}, false)
+		replica, err := shard.OpenReplica(dir.DB.Space("later/0"), shard.Position{Topic: shard.TopicID(journal), Offset: math.MaxInt64}, false)
 		must(t, err)
 		s, err := shard.Open(shard.ID{Source: "later"}, cfg, replica, wheel.NewBudget(1<<20))
 		must(t, err)
@@ -76,7 +78,7 @@ func writeFixture(t *testing.T, set fixture.Set) {
 	d.send("later", "unnamed")
 	d.send("later", "named", "tarry-id", "one")
 	d.awaitPending(in, 2)
-	registry := in.topology.registry.Load()
+	registry := in.topology.Registry()
 	d.await("the instance's entry", func() bool { return len(registry.List(cluster.PeerPrefix)) == 1 })
 	var records []*kgo.Record
 	for key, value := range registry.List("") {

@@ -44,9 +44,9 @@ func TestAPauseOutlastsARestartAndHoldsUpNoOtherQueue(t *testing.T) {
 		t.Errorf("listed as %+v", queues)
 	}
 	d.await("commits to cease", func() bool {
-		before := testutil.ToFloat64(second.metrics.committed)
+		before := testutil.ToFloat64(second.metrics.Committed)
 		sleep.For(d.ctx, 500*time.Millisecond)
-		return testutil.ToFloat64(second.metrics.committed) == before
+		return testutil.ToFloat64(second.metrics.Committed) == before
 	})
 
 	d.setPaused(second, "sms", false)

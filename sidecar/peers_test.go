@@ -9,12 +9,12 @@ import (
 func TestInstancesWithDifferentConfigurationsAreReported(t *testing.T) {
 	d := deploy(t, "exchanges: [{name: a}, {name: b}]")
 	first := d.start()
-	registry := first.topology.registry.Load()
+	registry := first.topology.Registry()
 	must(t, registry.Put(d.ctx, cluster.PeerPrefix+"tarry.killed", []byte(`{"format": 1, "settings": {"queues": "other"}}`)))
 	awaitDiffering := func(want float64, instances ...*instance) {
 		t.Helper()
 		for _, in := range instances {
-			d.await("the comparison", func() bool { return float64(in.metrics.peers.Differing.Load()) == want })
+			d.await("the comparison", func() bool { return float64(in.metrics.Peers.Differing.Load()) == want })
 		}
 	}
 	d.yaml = "exchanges: [{name: a, type: fanout}]"

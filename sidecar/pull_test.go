@@ -15,7 +15,7 @@ import (
 	"github.com/tarry/tarry/client"
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/router"
-	"github.com/tarry/tarry/sidecar/internal/pull"
+	"github.com/tarry/tarry/sidecar/internal/delivery/pull"
 )
 
 const pulled = `
@@ -92,7 +92,7 @@ func TestPollsAreBoundedAndTheGroupIsLeftWithTheLast(t *testing.T) {
 	d := deploy(t, pulled)
 	in := d.start()
 	service, err := pull.New(d.ctx, pull.Options{
-		Kafka: in.opts, Log: in.log.Logger, MaxDelay: time.Hour, MaxPolls: 1, Queue: in.topology.queueNamed,
+		Kafka: in.opts, Log: in.log.Logger, MaxDelay: time.Hour, MaxPolls: 1, Queue: in.topology.QueueNamed,
 		Deliveries: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "deliveries"}, []string{"queue", "result"}),
 	})
 	must(t, err)

@@ -8,21 +8,14 @@ import (
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/api"
 	"github.com/tarry/tarry/sidecar/internal/calls"
+	"github.com/tarry/tarry/sidecar/internal/control"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 )
 
-func (s *Sidecar) queriesSpec() topicSpec {
-	// An export passes through it, so it is bounded by size as well.
-	return topicSpec{s.cfg.Name + ".queries", 1, map[string]string{
-		"cleanup.policy": "delete", "retention.ms": "600000", "segment.ms": "600000",
-		"retention.bytes": "268435456", "segment.bytes": "67108864", "max.message.bytes": "1048588",
-	}, readAndWrite}
-}
-
 // serveQueries answers the API and the other instances until ctx ends. No message depends on it, so its trouble
 // ends nothing.
-func (s *Sidecar) serveQueries(ctx context.Context, local inspected, chores *sync.WaitGroup) {
-	board := calls.NewBoard(s.instance, s.queriesSpec().name)
+func (s *Sidecar) serveQueries(ctx context.Context, local *inspect.Local, chores *sync.WaitGroup) {
+	board := calls.NewBoard(s.instance, control.QueriesSpec(s.cfg).Name)
 	service := inspect.New(s.instance, s.cfg, local, s.admin, board)
 	s.inspector.Store(service)
 	chores.Go(func() {
@@ -33,11 +26,11 @@ func (s *Sidecar) serveQueries(ctx context.Context, local inspected, chores *syn
 }
 
 func (s *Sidecar) listen(ctx context.Context, board *calls.Board) {
-	spec := s.queriesSpec()
+	spec := control.QueriesSpec(s.cfg)
 	for failures := 1; ctx.Err() == nil; failures++ {
 		began := time.Now()
-		brief, cancel := context.WithTimeout(ctx, requestTimeout)
-		_, err := s.provision(brief, spec, false)
+		brief, cancel := context.WithTimeout(ctx, control.RequestTimeout)
+		_, err := s.topology.Provision(brief, spec, false)
 		if cancel(); err == nil {
 			err = board.Run(ctx, s.opts)
 		}
@@ -45,7 +38,7 @@ func (s *Sidecar) listen(ctx context.Context, board *calls.Board) {
 			failures = 1
 		}
 		if ctx.Err() == nil && s.log.Due("queries") {
-			s.log.Warn("cannot hear from other instances; meanwhile status and lists leave them out", "topic", spec.name, "error", err)
+			s.log.Warn("cannot hear from other instances; meanwhile status and lists leave them out", "topic", spec.Name, "error", err)
 		}
 		sleep.For(ctx, sleep.Backoff(failures))
 	}
@@ -55,5 +48,5 @@ func (s *Sidecar) joinedInspector() (api.Inspector, error) {
 	if service := s.inspector.Load(); service != nil {
 		return service, nil
 	}
-	return nil, errNotJoined
+	return nil, control.ErrNotJoined
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/sidecar/internal/control"
 )
 
 // ownSetting is empty if the topic has the broker's default.
@@ -152,7 +153,7 @@ func TestTheGracePeriodCountsFromTheReadingAndOutlastsARestart(t *testing.T) {
 	runAt := func(ahead time.Duration) {
 		d.prepare = func(s *Sidecar) { s.now = func() time.Time { return time.Now().Add(ahead) } }
 		in := d.start()
-		if troubles := in.newRetainer(in.topology.registry.Load(), nil).round(d.ctx); len(troubles) > 0 {
+		if troubles := control.NewRetainer(in.topology).Round(d.ctx); len(troubles) > 0 {
 			t.Fatal(troubles)
 		}
 		must(t, in.stop())
@@ -195,7 +196,7 @@ func TestTheInboxIsTrimmedOnlyBehindItsCheckpoint(t *testing.T) {
 
 func TestDeadLettersStayUntilTheyAreReplayedOrPurged(t *testing.T) {
 	d := deploy(t, "{trim_after: 0s, queues: [{name: jobs}]}")
-	must(t, d.broker.CreateTopic("jobs.dlq", 1, unrecordedDLQ))
+	must(t, d.broker.CreateTopic("jobs.dlq", 1, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": "67108864"}))
 	in := d.start()
 	for _, value := range numbers(0, 4) {
 		d.send("jobs.dlq", value, "tarry-death-reason", "rejected", "tarry-death-queue", "jobs", "tarry-death-target", "jobs")

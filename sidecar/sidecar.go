@@ -18,11 +18,16 @@ import (
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/api"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
+	"github.com/tarry/tarry/sidecar/internal/control"
+	"github.com/tarry/tarry/sidecar/internal/delivery"
 	"github.com/tarry/tarry/sidecar/internal/disk"
+	"github.com/tarry/tarry/sidecar/internal/doctor"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/link"
+	"github.com/tarry/tarry/sidecar/internal/metrics"
 	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/pace"
 	"github.com/tarry/tarry/sidecar/internal/trouble"
@@ -39,6 +44,15 @@ func DefaultConfig() *Config { return config.Default() }
 
 // LoadConfig reads a configuration file.
 func LoadConfig(path string) (*Config, error) { return config.Load(path) }
+
+// A Diagnosis is what Diagnose found, as docs/doctor.md describes it.
+type Diagnosis = doctor.Report
+
+// Diagnose checks whether an instance with this configuration would work here, and disturbs none that is
+// running. It fails only if the configuration is invalid or ctx ends.
+func Diagnose(ctx context.Context, cfg *Config) (Diagnosis, error) {
+	return doctor.Diagnose(ctx, cfg, time.Now, control.RequestTimeout)
+}
 
 // A Sidecar is one instance of a deployment.
 type Sidecar struct {
@@ -57,29 +71,23 @@ type Sidecar struct {
 
 	engines   int
 	pool      atomic.Pointer[driver.Pool] // nil until the sources are known
-	dir       *dataDir
+	dir       *disk.DataDir
 	disk      *disk.Watch
-	topology  *topology
-	schedules atomic.Pointer[[]config.Schedule]
+	topology  *control.Topology
 	budget    *wheel.Budget
 	listener  net.Listener
-	metrics   *metrics
+	metrics   *metrics.Metrics
 	links     *link.Links
 	opts      []kgo.Opt
 	admin     *kgo.Client
-	offsets   *offsets.Keeper
 	inspector atomic.Pointer[inspect.Service] // nil until the group is being joined
 
 	ready chan struct{}
-	// reloaded holds at most one signal that the file's queues may have changed.
-	reloaded chan struct{}
-	// refusedTopics has a key for each topic that Kafka would not create at the last try.
-	refusedTopics sync.Map
 }
 
 // New checks the configuration and opens the data directory and the HTTP port. Run must follow, and
 // closes them.
-func New(cfg *Config, log *slog.Logger) (*Sidecar, error) {
+func New(cfg *Config, log *slog.Logger) (_ *Sidecar, err error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
@@ -88,27 +96,35 @@ func New(cfg *Config, log *slog.Logger) (*Sidecar, error) {
 		return nil, err
 	}
 	s := &Sidecar{
-		cfg: cfg, engines: driver.Engines(), now: time.Now, started: time.Now(), ready: make(chan struct{}), reloaded: make(chan struct{}, 1),
+		cfg: cfg, engines: driver.Engines(), now: time.Now, started: time.Now(), ready: make(chan struct{}),
 		instance:   cfg.Name + "." + strings.ToLower(rand.Text()[:instanceIDLength]),
 		renewEvery: 10 * time.Minute,
 		budget:     wheel.NewBudget(int64(cfg.MemoryBudget)),
 	}
 	s.log = &trouble.Log{Logger: log, Kafka: cfg.Kafka, Starting: func() bool { return !s.isReady() }}
-	if s.topology, err = newTopology(s); err != nil {
+	s.disk = &disk.Watch{MinBytes: int64(cfg.MinFreeDisk), Log: log, Free: func() (int64, error) { return disk.Free(cfg.DataDir) }}
+	s.metrics = metrics.New(s.budget, s.disk)
+	s.opts = slices.Clip(append(opts, kgo.ClientID(s.instance), kgo.MetadataMinAge(100*time.Millisecond), kgo.DisableClientMetrics()))
+	if s.admin, err = kgo.NewClient(s.opts...); err != nil {
 		return nil, err
 	}
-	s.schedules.Store(&cfg.Schedules)
-	s.disk = &disk.Watch{MinBytes: int64(cfg.MinFreeDisk), Log: log, Free: func() (int64, error) { return disk.Free(cfg.DataDir) }}
-	s.metrics = newMetrics(s.budget, s.disk)
-	s.opts = slices.Clip(append(opts, kgo.ClientID(s.instance), kgo.MetadataMinAge(100*time.Millisecond), kgo.DisableClientMetrics()))
+	defer func() {
+		if err != nil {
+			s.admin.Close()
+		}
+	}()
+	self := control.Instance{Config: cfg, ID: s.instance, Kafka: s.opts, Admin: s.admin, Log: s.log, Now: func() time.Time { return s.now() }}
+	if s.topology, err = control.NewTopology(self, s.wakeEngines); err != nil {
+		return nil, err
+	}
 	if s.links, err = s.newLinks(); err != nil {
 		return nil, err
 	}
-	if s.dir, err = openDataDir(cfg.DataDir, log); err != nil {
+	if s.dir, err = disk.OpenDataDir(cfg.DataDir, log); err != nil {
 		return nil, err
 	}
-	if s.listener, err = listen(cfg.HTTP); err != nil {
-		return nil, errors.Join(err, s.dir.close())
+	if s.listener, err = api.Listen(cfg.HTTP); err != nil {
+		return nil, errors.Join(err, s.dir.Close())
 	}
 	return s, nil
 }
@@ -125,8 +141,9 @@ func (s *Sidecar) isReady() bool {
 	}
 }
 
-// isStarting reports whether the instance has yet to read its registry, before which its topics may not exist.
-func (s *Sidecar) isStarting() bool { return !s.isReady() && s.topology.registry.Load() == nil }
+// Reload puts the exchanges, queues, bindings and schedules of cfg in place of those that the instance was configured
+// with. If cfg is not valid, nothing changes. Other settings need a restart, and are logged if they differ.
+func (s *Sidecar) Reload(cfg *Config) error { return s.topology.Reload(cfg) }
 
 // Run works until ctx ends, and then finishes its step, hands its shards over and returns nil. Once
 // started it outlasts any trouble with Kafka; it fails only on what waiting cannot mend.
@@ -134,11 +151,12 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	s.log.Fail = fail
-	apps, err := s.startApplications(running)
+	apps, err := delivery.Start(running, s.topology, s.metrics.Registry, s.ready)
 	if err != nil {
-		return errors.Join(err, s.listener.Close(), s.dir.close())
+		s.admin.Close()
+		return errors.Join(err, s.listener.Close(), s.dir.Close())
 	}
-	stopHTTP := s.serveHTTP(apps)
+	stopHTTP := api.Serve(s.listener, s.routes(apps), s.log.Logger)
 
 	err = s.run(running)
 	if running.Err() != nil {
@@ -148,43 +166,40 @@ func (s *Sidecar) Run(ctx context.Context) error {
 		err = nil
 	}
 	fail(nil)
-	apps.close()
+	apps.Close()
 	stopHTTP()
-	return errors.Join(connect.Explain(s.cfg.Kafka, err), s.dir.close())
+	return errors.Join(connect.Explain(s.cfg.Kafka, err), s.dir.Close())
 }
 
-func (s *Sidecar) run(ctx context.Context) (err error) {
+func (s *Sidecar) run(ctx context.Context) error {
+	defer s.admin.Close()
 	if err := connect.Check(ctx, s.cfg.Kafka); err != nil {
 		return err
 	}
-	if s.admin, err = kgo.NewClient(s.opts...); err != nil {
-		return err
-	}
-	defer s.admin.Close()
-	if s.offsets, err = offsets.NewKeeper(s.opts, s.instance+".offsets", s.renewEvery); err != nil {
-		return err
-	}
-	defer s.offsets.Close()
-
-	s.claimFirstTopics(ctx)
-	discovery, err := s.startDiscovery(ctx)
+	keeper, err := offsets.NewKeeper(s.opts, s.instance+".offsets", s.renewEvery)
 	if err != nil {
 		return err
 	}
-	defer discovery.close()
-	timestamps, pacer := newTimestamps(discovery.registry, s.log), pace.New()
-	defer timestamps.flush()
-	pool := s.newPool(forEngines{discovery, timestamps}, pacer)
+	defer keeper.Close()
+
+	discovery, err := control.Discover(ctx, s.topology, keeper)
+	if err != nil {
+		return err
+	}
+	defer discovery.Close()
+	timestamps, pacer := control.NewTimestamps(s.topology), pace.New()
+	defer timestamps.Flush()
+	pool := s.newPool(forEngines{discovery, timestamps, s.topology}, pacer)
 	group, err := cluster.Join(ctx, cluster.Options{
-		Config: s.cfg, Instance: s.instance, Predecessor: s.dir.predecessor, Kafka: s.opts, Admin: s.admin, Log: s.log,
+		Config: s.cfg, Instance: s.instance, Predecessor: s.dir.Predecessor, Kafka: s.opts, Admin: s.admin, Log: s.log,
 		Pool: pool, RenewEvery: s.renewEvery,
-	}, discovery.sources().journals(), s.dir.sign)
+	}, discovery.Journals(), s.dir.Sign)
 	if err != nil {
 		return err
 	}
 	peers := &cluster.Peers{
-		Group: group, Registry: discovery.registry, Now: s.now, Findings: &s.metrics.peers,
-		Reloadable: func() (*router.Definitions, *[]config.Schedule) { return s.topology.file.Load(), s.schedules.Load() },
+		Group: group, Registry: s.topology.Registry(), Now: s.now, Findings: &s.metrics.Peers,
+		Reloadable: func() (*router.Definitions, *[]config.Schedule) { return s.topology.File(), s.topology.Schedules() },
 	}
 	defer peers.Withdraw()
 	// The shards are handed over only after the engines have stopped, and before the slower closing.
@@ -192,29 +207,26 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 
 	var chores sync.WaitGroup
 	defer chores.Wait()
-	every := func(interval time.Duration, now <-chan struct{}, what string, chore func(context.Context) error) {
-		chores.Go(func() { s.repeat(ctx, interval, now, what, chore) })
-	}
-	interval := s.cfg.Kafka.DiscoveryInterval
-	every(interval, discovery.again, "looking for sources", func(ctx context.Context) error {
-		err := discovery.refresh(ctx)
-		group.Subscribe(discovery.sources().journals())
-		return err
+	chores.Go(func() { discovery.Run(ctx, group.Subscribe) })
+	chores.Go(func() { timestamps.Run(ctx) })
+	chores.Go(func() { s.topology.Repeat(ctx, s.cfg.Kafka.DiscoveryInterval, nil, "comparing instances", peers.Check) })
+	chores.Go(func() {
+		s.topology.Repeat(ctx, 500*time.Millisecond, nil, "committing group offsets", group.CommitOffsets)
 	})
-	every(interval, nil, "comparing instances", peers.Check)
-	every(interval, timestamps.soon, "recording whose timestamps are distrusted", timestamps.save)
-	every(500*time.Millisecond, nil, "committing group offsets", group.CommitOffsets)
-	chores.Go(func() { s.shareRates(ctx, pacer) })
-	chores.Go(func() { s.newRetainer(discovery.registry, group).run(ctx) })
+	chores.Go(func() { s.topology.ShareRates(ctx, pacer) })
+	chores.Go(func() { control.NewRetainer(s.topology).Run(ctx, s.ready, group.Owns) })
 	chores.Go(func() { s.links.Run(ctx) })
-	s.serveQueries(ctx, inspected{s, pool, group, discovery}, &chores)
+	s.serveQueries(ctx, &inspect.Local{
+		Version: s.Version, Started: s.started, Topology: s.topology, Discovery: discovery, Group: group, Engines: pool,
+		Links: s.links, Disk: s.disk, Metrics: s.metrics,
+	}, &chores)
 	// Badger's clean-up cannot be interrupted, so it is waited for only after the handover.
-	s.dir.users.Go(func() {
-		s.repeat(ctx, 2*time.Second, nil, "freeing disk space", func(ctx context.Context) error {
+	s.dir.Users.Go(func() {
+		s.topology.Repeat(ctx, 2*time.Second, nil, "freeing disk space", func(ctx context.Context) error {
 			if s.disk.Low() {
-				return s.dir.db.TidyNow(ctx.Done())
+				return s.dir.DB.TidyNow(ctx.Done())
 			}
-			return s.dir.db.Tidy(ctx.Done())
+			return s.dir.DB.Tidy(ctx.Done())
 		})
 	})
 
@@ -224,24 +236,13 @@ func (s *Sidecar) run(ctx context.Context) (err error) {
 	return nil
 }
 
-// requestTimeout bounds one round of administration.
-const requestTimeout = 15 * time.Second
-
-// repeat runs a chore at each interval, and whenever now says so, until ctx ends.
-func (s *Sidecar) repeat(ctx context.Context, interval time.Duration, now <-chan struct{}, what string, chore func(context.Context) error) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		case <-now:
-		}
-		round, cancel := context.WithTimeout(ctx, requestTimeout)
-		if err := chore(round); err != nil && ctx.Err() == nil {
-			s.log.Failed(what, err)
-		}
-		cancel()
-	}
+func (s *Sidecar) newLinks() (*link.Links, error) {
+	return link.New(link.Options{
+		Config: s.cfg, Instance: s.instance, Kafka: s.opts, Log: s.log.Logger, Metrics: s.metrics.Registry, DeadLetters: s.metrics.DeadLetters,
+		Provision: func(ctx context.Context, topic string) error {
+			_, err := s.topology.Provision(ctx, control.LinkSpec(topic), false)
+			return err
+		},
+		Topology: s.topology.Current,
+	})
 }

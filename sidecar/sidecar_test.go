@@ -22,7 +22,7 @@ const toOut = "inbox: {target: out, allow: ['*']}\nkafka: {compression: none}\n"
 
 func (d *deployment) awaitPending(in *instance, count float64) {
 	d.Helper()
-	d.await("pending messages", func() bool { return testutil.ToFloat64(in.metrics.pending) == count })
+	d.await("pending messages", func() bool { return testutil.ToFloat64(in.metrics.Pending) == count })
 }
 
 func TestAFailedCommitLosesAndRepeatsNothing(t *testing.T) {
@@ -32,7 +32,7 @@ func TestAFailedCommitLosesAndRepeatsNothing(t *testing.T) {
 	d.send("tarry.inbox", "a")
 	d.send("tarry.inbox", "b", "tarry-delay", "300ms")
 	d.expect("out", "a", "b")
-	if testutil.ToFloat64(in.metrics.failed) == 0 {
+	if testutil.ToFloat64(in.metrics.Failed) == 0 {
 		t.Error("no transaction failed")
 	}
 }

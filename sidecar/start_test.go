@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/sidecar/internal/control"
 	"github.com/tarry/tarry/sidecar/internal/doctor"
 )
 
@@ -35,8 +36,8 @@ func TestANewSourceOverAnOldTopicWaitsForItsStart(t *testing.T) {
 			in := d.start()
 			d.send("tarry.inbox", "probe", "tarry-target", "out")
 			d.expect("out", "probe")
-			if !strings.Contains(d.problems(in), "source orders is new") || !strings.Contains(d.problems(in), startChoice) ||
-				!d.logged.has(startChoice) || !d.diagnosed(doctor.Sources, startChoice) {
+			if !strings.Contains(d.problems(in), "source orders is new") || !strings.Contains(d.problems(in), control.StartChoice) ||
+				!d.logged.has(control.StartChoice) || !d.diagnosed(doctor.Sources, control.StartChoice) {
 				t.Errorf("the status, the log or the doctor does not ask for a start; the status has %q", d.problems(in))
 			}
 			if _, export := d.call(in, "GET /v1/export", ""); !strings.Contains(export, `"lacks":["the records of source orders`) {
@@ -57,7 +58,7 @@ func TestANewSourceOverAnOldTopicWaitsForItsStart(t *testing.T) {
 			// Once it has run, it needs no start.
 			d.yaml = "sources: [{topic: orders, target: out}]"
 			d.send("orders", "later")
-			if in = d.start(); d.problems(in) != "" || d.diagnosed(doctor.Sources, startChoice) {
+			if in = d.start(); d.problems(in) != "" || d.diagnosed(doctor.Sources, control.StartChoice) {
 				t.Errorf("a start is still asked for: %s", d.problems(in))
 			}
 			d.expect("out", append(want, "later")...)
@@ -92,7 +93,7 @@ func TestAnEmptyJournalIsNoStart(t *testing.T) {
 	must(t, d.start().stop())
 	must(t, d.broker.EnsureTopics("orders"))
 	d.send("orders", "old")
-	if in := d.start(); !strings.Contains(d.problems(in), startChoice) {
+	if in := d.start(); !strings.Contains(d.problems(in), control.StartChoice) {
 		t.Errorf("the status has %q", d.problems(in))
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // tryMending only validates. The other checks then judge each topic as an instance would leave it.
-func (e *Exam) tryMending(ctx context.Context, mender *topics.Mender) (err error) {
+func (e *exam) tryMending(ctx context.Context, mender *topics.Mender) (err error) {
 	for _, t := range e.topics {
 		if t.spec == nil || t.origins == nil || len(t.lacks()) == 0 {
 			continue
@@ -45,7 +45,7 @@ func (t *topic) lacks() (keys []string) {
 }
 
 // checkAllowed says what Tarry gives up for the sake of the cluster's policy.
-func (e *Exam) checkAllowed() {
+func (e *exam) checkAllowed() {
 	for _, t := range e.topics {
 		if t.allowed == nil || t.refusal != nil {
 			continue
@@ -63,7 +63,7 @@ func (e *Exam) checkAllowed() {
 				instead = value
 			}
 			level, cost := t.costOf(key)
-			e.Find(Topics, level, fmt.Sprintf("The cluster does not allow %s=%s, so Tarry gives that up for %s. %s", key, wanted, instead, cost),
+			e.find(Topics, level, fmt.Sprintf("The cluster does not allow %s=%s, so Tarry gives that up for %s. %s", key, wanted, instead, cost),
 				"If that matters, have the cluster allow it, and set it on these topics.", t.name)
 		}
 	}
@@ -88,18 +88,18 @@ func (t *topic) costOf(key string) (Level, string) {
 	return Note, "Old records take up room for longer."
 }
 
-func (e *Exam) checkMends() {
+func (e *exam) checkMends() {
 	for _, t := range e.topics {
 		for _, m := range t.mends {
 			switch {
 			case m.Refusal == nil:
-				e.Find(Topics, Note, fmt.Sprintf("%s has the broker's default, and Tarry will set it to %s.", m.Key, m.Value),
+				e.find(Topics, Note, fmt.Sprintf("%s has the broker's default, and Tarry will set it to %s.", m.Key, m.Value),
 					"To have another value, set that on the topic.", t.name)
 			case errors.Is(m.Refusal, topics.ErrLostRecords):
-				e.Find(Topics, Failure, "A topic that must be compacted is not, and Kafka has already deleted some of its records.",
+				e.find(Topics, Failure, "A topic that must be compacted is not, and Kafka has already deleted some of its records.",
 					"To go on with what is left, set cleanup.policy=compact.", t.name)
 			case errors.Is(m.Refusal, kerr.TopicAuthorizationFailed):
-				e.Find(ACLs, Note, "AlterConfigs is missing. Tarry needs it only to replace the defaults of topics that it did not create.",
+				e.find(ACLs, Note, "AlterConfigs is missing. Tarry needs it only to replace the defaults of topics that it did not create.",
 					e.grant("AlterConfigs on these topics"), t.name)
 			}
 		}

@@ -9,18 +9,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/sidecar/internal/cluster"
 )
 
 // clockKey never has a value in the registry.
 const clockKey = "doctor/clock"
 
-func (e *Exam) checkClock(ctx context.Context) error {
+func (e *exam) checkClock(ctx context.Context) error {
 	whose, read := "the controller's", e.controllerTime
 	i := slices.IndexFunc(e.topics, func(t *topic) bool {
 		return t.is(Registry) && t.exists() && t.settings[timestampType] == "LogAppendTime" && t.operations.allow(kadm.OpWrite)
 	})
 	if i >= 0 {
-		producer, err := kgo.NewClient(append(e.Options, kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+		producer, err := kgo.NewClient(append(e.opts, kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 		if err != nil {
 			return err
 		}
@@ -34,7 +36,7 @@ func (e *Exam) checkClock(ctx context.Context) error {
 		return err
 	}
 	if theirs.IsZero() {
-		e.Find(Clock, Skipped, "The cluster did not tell its time.", fmt.Sprintf("Run this again once topic %s exists, with LogAppendTime, "+
+		e.find(Clock, Skipped, "The cluster did not tell its time.", fmt.Sprintf("Run this again once topic %s exists, with LogAppendTime, "+
 			"or as a user with Describe on a KRaft cluster.", e.cfg.TopologyTopic()))
 		return nil
 	}
@@ -42,12 +44,12 @@ func (e *Exam) checkClock(ctx context.Context) error {
 	least, most := before.Sub(theirs).Round(time.Millisecond), after.Sub(theirs).Round(time.Millisecond)
 	const fix = "Set the clocks of both by NTP."
 	switch {
-	case least > e.limits.MaxSkew:
-		e.Find(Clock, Warning, fmt.Sprintf("This machine's clock is %s ahead of %s, so an instance here would release messages early.", least, whose), fix)
-	case -most > e.limits.MaxSkew:
-		e.Find(Clock, Warning, fmt.Sprintf("This machine's clock is %s behind %s, so an instance here would release messages late.", -most, whose), fix)
+	case least > cluster.MaxSkew:
+		e.find(Clock, Warning, fmt.Sprintf("This machine's clock is %s ahead of %s, so an instance here would release messages early.", least, whose), fix)
+	case -most > cluster.MaxSkew:
+		e.find(Clock, Warning, fmt.Sprintf("This machine's clock is %s behind %s, so an instance here would release messages late.", -most, whose), fix)
 	default:
-		e.Pass(Clock, "This machine's clock is within %s of %s.", max(least.Abs(), most.Abs(), time.Millisecond), whose)
+		e.pass(Clock, "This machine's clock is within %s of %s.", max(least.Abs(), most.Abs(), time.Millisecond), whose)
 	}
 	return nil
 }
@@ -70,16 +72,16 @@ func appendTime(ctx context.Context, producer *kgo.Client, topic string) (time.T
 }
 
 // controllerTime uses the fact that a KRaft leader reports itself as caught up at the present moment.
-func (e *Exam) controllerTime(ctx context.Context) (time.Time, error) {
+func (e *exam) controllerTime(ctx context.Context) (time.Time, error) {
 	// A controller logs a stack trace for each request that it refuses.
 	cluster := kmsg.NewPtrDescribeClusterRequest()
 	cluster.IncludeClusterAuthorizedOperations = true
-	if resp, err := cluster.RequestWith(ctx, e.Client); err != nil || !operations(resp.ClusterAuthorizedOperations).allow(kadm.OpDescribe) {
+	if resp, err := cluster.RequestWith(ctx, e.client); err != nil || !operations(resp.ClusterAuthorizedOperations).allow(kadm.OpDescribe) {
 		return time.Time{}, err
 	}
 	req := kmsg.NewPtrDescribeQuorumRequest()
 	req.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
-	resp, err := req.RequestWith(ctx, e.Client)
+	resp, err := req.RequestWith(ctx, e.client)
 	if err != nil {
 		return time.Time{}, err
 	}

@@ -33,18 +33,18 @@ func awaitCoordinator(ctx context.Context, ask func(context.Context) error) erro
 
 var errNoCoordinator = errors.New("no coordinator answers")
 
-func (e *Exam) lacksCoordinator(check Check, kind, topic, setting string) {
-	e.Find(check, Failure, fmt.Sprintf("No %s coordinator answers.", kind), fmt.Sprintf(
+func (e *exam) lacksCoordinator(check Check, kind, topic, setting string) {
+	e.find(check, Failure, fmt.Sprintf("No %s coordinator answers.", kind), fmt.Sprintf(
 		"See that topic %s is online. Kafka cannot create it if %s, by default 3, is more than the cluster's %s.", topic, setting, count(e.brokers, "broker")))
 }
 
-func (e *Exam) checkTransactions(ctx context.Context) error {
+func (e *exam) checkTransactions(ctx context.Context) error {
 	err := awaitCoordinator(ctx, e.knock)
 	switch {
 	case err == nil:
-		e.Pass(Transactions, "A transaction coordinator answers, and Tarry may use it.")
+		e.pass(Transactions, "A transaction coordinator answers, and Tarry may use it.")
 	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
-		e.Find(ACLs, Failure, "Tarry may not use transactions.", e.grant(fmt.Sprintf("Write on the transactional ids that start with %q", e.cfg.Name+".")))
+		e.find(ACLs, Failure, "Tarry may not use transactions.", e.grant(fmt.Sprintf("Write on the transactional ids that start with %q", e.cfg.Name+".")))
 	case errors.Is(err, errNoCoordinator):
 		e.lacksCoordinator(Transactions, "transaction", "__transaction_state", "transaction.state.log.replication.factor")
 	default:
@@ -55,10 +55,10 @@ func (e *Exam) checkTransactions(ctx context.Context) error {
 
 // knock reaches a coordinator without registering a transactional id, which Kafka would keep for a week.
 // Kafka checks the ACL first, and refuses a timeout of zero before it stores anything.
-func (e *Exam) knock(ctx context.Context) error {
+func (e *exam) knock(ctx context.Context) error {
 	begin := kmsg.NewPtrInitProducerIDRequest()
 	begin.TransactionalID, begin.TransactionTimeoutMillis = new(e.name()), 0
-	begun, err := begin.RequestWith(ctx, e.Client)
+	begun, err := begin.RequestWith(ctx, e.client)
 	if err != nil {
 		return err
 	}
@@ -66,14 +66,14 @@ func (e *Exam) knock(ctx context.Context) error {
 		return kerr.ErrorForCode(begun.ErrorCode)
 	}
 	// Only a coordinator that has loaded its log can say that it does not know an id.
-	described, err := kadm.NewClient(e.Client).DescribeTransactions(ctx, e.name())
+	described, err := kadm.NewClient(e.client).DescribeTransactions(ctx, e.name())
 	if err == nil && !errors.Is(described[e.name()].Err, kerr.TransactionalIDNotFound) {
 		err = described[e.name()].Err
 	}
 	return err
 }
 
-func (e *Exam) checkGroups(ctx context.Context, groups map[string]rights) error {
+func (e *exam) checkGroups(ctx context.Context, groups map[string]rights) error {
 	err := awaitCoordinator(ctx, func(ctx context.Context) error { return e.describeGroups(ctx, groups) })
 	if errors.Is(err, errNoCoordinator) {
 		e.lacksCoordinator(Group, "group", "__consumer_offsets", "offsets.topic.replication.factor")
@@ -82,9 +82,9 @@ func (e *Exam) checkGroups(ctx context.Context, groups map[string]rights) error 
 	return err
 }
 
-func (e *Exam) describeGroups(ctx context.Context, groups map[string]rights) error {
+func (e *exam) describeGroups(ctx context.Context, groups map[string]rights) error {
 	req := &kmsg.DescribeGroupsRequest{Groups: slices.Sorted(maps.Keys(groups)), IncludeAuthorizedOperations: true}
-	for _, shard := range e.Client.RequestSharded(ctx, req) {
+	for _, shard := range e.client.RequestSharded(ctx, req) {
 		if errors.Is(shard.Err, kerr.GroupAuthorizationFailed) {
 			for _, name := range shard.Req.(*kmsg.DescribeGroupsRequest).Groups {
 				e.require("group", name, groups[name], 0)
@@ -110,12 +110,12 @@ func (e *Exam) describeGroups(ctx context.Context, groups map[string]rights) err
 	return nil
 }
 
-func (e *Exam) checkMembers(members []kmsg.DescribeGroupsResponseGroupMember) {
+func (e *exam) checkMembers(members []kmsg.DescribeGroupsResponseGroupMember) {
 	for _, m := range members {
 		if !strings.HasPrefix(m.ClientID, e.cfg.Name+".") {
-			e.Find(Group, Failure, fmt.Sprintf("Group %s has members that are not Tarry.", e.cfg.Name),
+			e.find(Group, Failure, fmt.Sprintf("Group %s has members that are not Tarry.", e.cfg.Name),
 				"Give those applications another group, or Tarry another name.", m.ClientID+" at "+strings.TrimPrefix(m.ClientHost, "/"))
 		}
 	}
-	e.Pass(Group, "Group %s has %s.", e.cfg.Name, count(len(members), "running instance"))
+	e.pass(Group, "Group %s has %s.", e.cfg.Name, count(len(members), "running instance"))
 }

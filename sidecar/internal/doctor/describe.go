@@ -40,7 +40,7 @@ func (t *topic) absent() bool       { return errors.Is(t.err, kerr.UnknownTopicO
 func (t *topic) hidden() bool       { return errors.Is(t.err, kerr.TopicAuthorizationFailed) }
 
 // describe uses bare requests, since kadm fails a whole answer for one topic that ACLs hide.
-func (e *Exam) describe(ctx context.Context, needs *Needs) error {
+func (e *exam) describe(ctx context.Context, needs *Needs) error {
 	byName := map[string]*topic{}
 	req := kmsg.NewPtrMetadataRequest()
 	req.IncludeTopicAuthorizedOperations = true
@@ -48,7 +48,7 @@ func (e *Exam) describe(ctx context.Context, needs *Needs) error {
 		byName[name] = &topic{name: name, need: needs.topics[name], err: errors.New("the broker left it out"), operations: untold}
 		e.topics, req.Topics = append(e.topics, byName[name]), append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
-	resp, err := req.RequestWith(ctx, e.Client)
+	resp, err := req.RequestWith(ctx, e.client)
 	if err != nil {
 		return fmt.Errorf("describing topics: %w", err)
 	}
@@ -73,14 +73,14 @@ func (e *Exam) describe(ctx context.Context, needs *Needs) error {
 	if !e.cfg.CreateTopics {
 		return nil
 	}
-	mender := &topics.Mender{Client: e.Client, Deployment: e.cfg.Name, Replicas: e.cfg.Kafka.ReplicationFactor, ValidateOnly: true}
+	mender := &topics.Mender{Client: e.client, Deployment: e.cfg.Name, Replicas: e.cfg.Kafka.ReplicationFactor, ValidateOnly: true}
 	if err := e.tryCreating(ctx, byName, mender); err != nil {
 		return fmt.Errorf("asking whether topics can be created: %w", err)
 	}
 	return e.tryMending(ctx, mender)
 }
 
-func (e *Exam) readSettings(ctx context.Context, byName map[string]*topic) error {
+func (e *exam) readSettings(ctx context.Context, byName map[string]*topic) error {
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	for _, t := range e.topics {
 		if t.exists() && t.operations.allow(kadm.OpDescribeConfigs) {
@@ -90,14 +90,14 @@ func (e *Exam) readSettings(ctx context.Context, byName map[string]*topic) error
 	if len(req.Resources) == 0 {
 		return nil
 	}
-	resp, err := req.RequestWith(ctx, e.Client)
+	resp, err := req.RequestWith(ctx, e.client)
 	if err != nil {
 		return err
 	}
 	for _, r := range resp.Resources {
 		t := byName[r.ResourceName]
 		if err := kerr.ErrorForCode(r.ErrorCode); err != nil || t == nil {
-			e.Find(Topics, Skipped, "Some topics' settings were not checked.", fmt.Sprintf("Kafka did not give them (%v).", err), r.ResourceName)
+			e.find(Topics, Skipped, "Some topics' settings were not checked.", fmt.Sprintf("Kafka did not give them (%v).", err), r.ResourceName)
 			continue
 		}
 		t.settings, t.origins = settings{}, map[string]topics.Setting{}
@@ -112,7 +112,7 @@ func (e *Exam) readSettings(ctx context.Context, byName map[string]*topic) error
 }
 
 // tryCreating only validates. Kafka applies its ACLs and policies, and answers with the settings that would result.
-func (e *Exam) tryCreating(ctx context.Context, byName map[string]*topic, mender *topics.Mender) (err error) {
+func (e *exam) tryCreating(ctx context.Context, byName map[string]*topic, mender *topics.Mender) (err error) {
 	var missing, refused []*topic
 	for _, t := range e.topics {
 		if t.absent() && t.spec != nil {
@@ -138,14 +138,14 @@ func (e *Exam) tryCreating(ctx context.Context, byName map[string]*topic, mender
 	refused = slices.DeleteFunc(refused, func(t *topic) bool { return !topics.Disallowed(t.refusal) })
 	for _, t := range refused {
 		request := topics.Request{Name: t.name, Partitions: t.spec.Partitions, Replicas: e.cfg.Kafka.ReplicationFactor, Settings: t.spec.Settings}
-		if allowed, err := request.Allowed(ctx, e.Client); err == nil {
+		if allowed, err := request.Allowed(ctx, e.client); err == nil {
 			t.allowed = allowed
 		}
 	}
 	return e.validate(ctx, byName, refused)
 }
 
-func (e *Exam) validate(ctx context.Context, byName map[string]*topic, missing []*topic) error {
+func (e *exam) validate(ctx context.Context, byName map[string]*topic, missing []*topic) error {
 	var requests []*kmsg.CreateTopicsRequest
 	room := 0
 	for _, t := range missing {
@@ -162,7 +162,7 @@ func (e *Exam) validate(ctx context.Context, byName map[string]*topic, missing [
 		req.Topics = append(req.Topics, wanted)
 	}
 	for _, req := range requests {
-		resp, err := req.RequestWith(ctx, e.Client)
+		resp, err := req.RequestWith(ctx, e.client)
 		if err != nil {
 			return err
 		}

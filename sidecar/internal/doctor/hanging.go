@@ -31,11 +31,11 @@ type openTransaction struct {
 
 // checkHanging finds transactions that a partition holds open and that no coordinator will end. They hide all
 // later records from read_committed consumers, Tarry among them.
-func (e *Exam) checkHanging(ctx context.Context) error {
+func (e *exam) checkHanging(ctx context.Context) error {
 	set, own, partitions := kadm.TopicsSet{}, map[string]bool{}, 0
 	for _, t := range e.topics {
 		if t.exists() && !t.operations.allow(kadm.OpRead) {
-			e.Find(Hanging, Skipped, "Topics that Tarry may not read were not checked.", "Run kafka-transactions.sh find-hanging as a user who may.", t.name)
+			e.find(Hanging, Skipped, "Topics that Tarry may not read were not checked.", "Run kafka-transactions.sh find-hanging as a user who may.", t.name)
 			continue
 		}
 		own[t.name] = t.is(Journal | Registry)
@@ -67,23 +67,23 @@ func (e *Exam) checkHanging(ctx context.Context) error {
 			}
 		}
 	}
-	e.Pass(Hanging, "No hanging transaction in %s.", count(partitions, "partition"))
+	e.pass(Hanging, "No hanging transaction in %s.", count(partitions, "partition"))
 	return nil
 }
 
 // openTransactions gives the age of each one's last record.
-func (e *Exam) openTransactions(ctx context.Context, set kadm.TopicsSet) (map[openTransaction]time.Duration, error) {
+func (e *exam) openTransactions(ctx context.Context, set kadm.TopicsSet) (map[openTransaction]time.Duration, error) {
 	open := map[openTransaction]time.Duration{}
 	if len(set) == 0 {
 		return open, nil // kadm would ask about every topic
 	}
-	described, err := kadm.NewClient(e.Client).DescribeProducers(ctx, set)
+	described, err := kadm.NewClient(e.client).DescribeProducers(ctx, set)
 	if err != nil {
 		return nil, fmt.Errorf("describing producers: %w", err)
 	}
 	described.EachPartition(func(p kadm.DescribedProducersPartition) {
 		if p.Err != nil {
-			e.Find(Hanging, Skipped, fmt.Sprintf("Some partitions were not checked: %v", p.Err), "Run this again.", fmt.Sprintf("%s/%d", p.Topic, p.Partition))
+			e.find(Hanging, Skipped, fmt.Sprintf("Some partitions were not checked: %v", p.Err), "Run this again.", fmt.Sprintf("%s/%d", p.Topic, p.Partition))
 		}
 	})
 	described.EachProducer(func(p kadm.DescribedProducer) {
@@ -95,13 +95,13 @@ func (e *Exam) openTransactions(ctx context.Context, set kadm.TopicsSet) (map[op
 }
 
 // coordinated gives what coordinators say, by producer. They leave out the ids that ACLs hide.
-func (e *Exam) coordinated(ctx context.Context, open map[openTransaction]time.Duration) (map[int64]*kadm.DescribedTransaction, error) {
+func (e *exam) coordinated(ctx context.Context, open map[openTransaction]time.Duration) (map[int64]*kadm.DescribedTransaction, error) {
 	var producers []int64
 	for o := range open {
 		producers = append(producers, o.producerID)
 	}
 	slices.Sort(producers)
-	admin := kadm.NewClient(e.Client)
+	admin := kadm.NewClient(e.client)
 	listed, err := admin.ListTransactions(ctx, slices.Compact(producers), nil)
 	if err != nil {
 		return nil, fmt.Errorf("listing transactions: %w", err)
@@ -123,7 +123,7 @@ func (e *Exam) coordinated(ctx context.Context, open map[openTransaction]time.Du
 }
 
 // judgeOpen takes a nil transaction for one that no coordinator admits to. Only Tarry writes to an own topic.
-func (e *Exam) judgeOpen(o openTransaction, idle time.Duration, t *kadm.DescribedTransaction, own bool) {
+func (e *exam) judgeOpen(o openTransaction, idle time.Duration, t *kadm.DescribedTransaction, own bool) {
 	at := fmt.Sprintf("%s/%d", o.topic, o.partition)
 	abort := fmt.Sprintf("kafka-transactions.sh --bootstrap-server %s abort --topic %s --partition %d --start-offset %d",
 		e.cfg.Kafka.Brokers[0], o.topic, o.partition, o.startOffset)
@@ -131,15 +131,15 @@ func (e *Exam) judgeOpen(o openTransaction, idle time.Duration, t *kadm.Describe
 	switch {
 	case t != nil && t.Topics.Lookup(o.topic, o.partition):
 		if e.now().Sub(time.UnixMilli(t.StartTimestamp)) > longOpen {
-			e.Find(Hanging, Warning, fmt.Sprintf("Transaction %q has been open for over a minute, and %s", t.TxnID, hides),
+			e.find(Hanging, Warning, fmt.Sprintf("Transaction %q has been open for over a minute, and %s", t.TxnID, hides),
 				fmt.Sprintf("See to its producer. Kafka aborts it after %s.", time.Duration(t.TimeoutMillis)*time.Millisecond), at)
 		}
 	case t != nil && strings.HasPrefix(t.State, "Prepare"): // its markers are on their way
 	case t != nil || own && idle > longOpen:
-		e.Find(Hanging, Failure, "A transaction hangs, and "+hides,
+		e.find(Hanging, Failure, "A transaction hangs, and "+hides,
 			"Copy its records with a read_uncommitted consumer, since it may have committed elsewhere. Then discard them with: "+abort, at)
 	case idle > overdue:
-		e.Find(Hanging, Warning, "A transaction with old records is open, and "+hides+" It hangs, or ACLs hide its id from Tarry.",
+		e.find(Hanging, Warning, "A transaction with old records is open, and "+hides+" It hangs, or ACLs hide its id from Tarry.",
 			"If kafka-transactions.sh find-hanging shows it, discard its records with: "+abort, at)
 	}
 }

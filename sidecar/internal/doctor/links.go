@@ -10,8 +10,8 @@ import (
 	"github.com/tarry/tarry/internal/kafka/connect"
 )
 
-// CheckLinks connects to each cluster that a link uses, and looks for the topics that shovels name.
-func (e *Exam) CheckLinks(ctx context.Context) {
+// checkLinks connects to each cluster that a link uses, and looks for the topics that shovels name.
+func (e *exam) checkLinks(ctx context.Context) {
 	topics := map[string][]string{} // by cluster
 	for _, l := range e.cfg.Links {
 		for _, end := range [][2]string{{l.From.Cluster, l.From.Topic}, {l.To.Cluster, l.To.Topic}, {l.Upstream, ""}} {
@@ -28,15 +28,15 @@ func (e *Exam) CheckLinks(ctx context.Context) {
 			where = "the local cluster"
 		}
 		if err := e.checkLinked(ctx, cluster, where, names); err != nil {
-			e.Find(Links, Failure, fmt.Sprintf("Tarry cannot use %s, so its links would wait.", where), err.Error())
+			e.find(Links, Failure, fmt.Sprintf("Tarry cannot use %s, so its links would wait.", where), err.Error())
 		}
 	}
 	if len(e.cfg.Links) > 0 {
-		e.Pass(Links, "The clusters and topics of %s are there.", count(len(e.cfg.Links), "link"))
+		e.pass(Links, "The clusters and topics of %s are there.", count(len(e.cfg.Links), "link"))
 	}
 }
 
-func (e *Exam) checkLinked(ctx context.Context, cluster, where string, names []string) error {
+func (e *exam) checkLinked(ctx context.Context, cluster, where string, names []string) error {
 	kafka := e.cfg.At(cluster).Kafka
 	if err := connect.Check(ctx, kafka); err != nil || len(names) == 0 {
 		return err
@@ -50,7 +50,7 @@ func (e *Exam) checkLinked(ctx context.Context, cluster, where string, names []s
 		return err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, e.limits.Patience)
+	ctx, cancel := context.WithTimeout(ctx, e.patience)
 	defer cancel()
 	listed, err := kadm.NewClient(client).ListTopics(ctx, names...)
 	if err != nil {
@@ -58,7 +58,7 @@ func (e *Exam) checkLinked(ctx context.Context, cluster, where string, names []s
 	}
 	for _, name := range names {
 		if listed[name].Err != nil {
-			e.Find(Links, Failure, fmt.Sprintf("A shovel's topic is missing on %s.", where), "Create it, or correct its name.", name)
+			e.find(Links, Failure, fmt.Sprintf("A shovel's topic is missing on %s.", where), "Create it, or correct its name.", name)
 		}
 	}
 	return nil

@@ -72,20 +72,20 @@ type verdict struct {
 	summary, fix string
 }
 
-// Find records a finding. Those that differ only in their subjects become one.
-func (e *Exam) Find(check Check, level Level, summary, fix string, subjects ...string) {
+// find records a finding. Those that differ only in their subjects become one.
+func (e *exam) find(check Check, level Level, summary, fix string, subjects ...string) {
 	v := verdict{check, level, summary, fix}
 	e.found[v] = append(e.found[v], subjects...)
 }
 
-// Pass records what a check found to be right. The report leaves it out if the check has a complaint.
-func (e *Exam) Pass(check Check, format string, args ...any) {
-	e.Find(check, OK, fmt.Sprintf(format, args...), "")
+// pass records what a check found to be right. The report leaves it out if the check has a complaint.
+func (e *exam) pass(check Check, format string, args ...any) {
+	e.find(check, OK, fmt.Sprintf(format, args...), "")
 }
 
-// Report returns what has been found.
-func (e *Exam) Report() (r Report) {
-	r.Connected = e.Client != nil
+// report returns what has been found.
+func (e *exam) report() (r Report) {
+	r.Connected = e.client != nil
 	troubled := map[Check]bool{}
 	for v := range e.found {
 		troubled[v.check] = troubled[v.check] || v.level == Warning || v.level == Failure

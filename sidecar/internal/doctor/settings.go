@@ -3,6 +3,8 @@ package doctor
 import (
 	"fmt"
 	"strings"
+
+	"github.com/tarry/tarry/sidecar/internal/control"
 )
 
 const (
@@ -12,7 +14,7 @@ const (
 	deleteRetention = "delete.retention.ms"
 )
 
-func (e *Exam) checkSettings() {
+func (e *exam) checkSettings() {
 	largestRead, largestQueued := e.largest(Inbox|Source), e.largest(Queue)
 	for _, t := range e.topics {
 		if t.settings == nil {
@@ -20,7 +22,7 @@ func (e *Exam) checkSettings() {
 		}
 		e.checkCompaction(t)
 		set := func(level Level, summary, key string, value any) {
-			e.Find(Topics, level, summary, fmt.Sprintf("Set %s=%v.", key, value), t.name)
+			e.find(Topics, level, summary, fmt.Sprintf("Set %s=%v.", key, value), t.name)
 		}
 		below := func(key string, least int64) bool {
 			n, ok := t.settings.number(key)
@@ -36,7 +38,7 @@ func (e *Exam) checkSettings() {
 			set(Warning, "The inbox is too small to take back, as a nack or a lease, the largest message that a queue takes.", maxMessageBytes, largestQueued)
 		}
 		if t.is(Journal) {
-			if below(maxMessageBytes, e.limits.MinJournalBytes) {
+			if below(maxMessageBytes, control.MinJournalBatchBytes) {
 				set(Failure, "A journal is too small for Tarry's records.", maxMessageBytes, t.spec.Settings[maxMessageBytes])
 			}
 			if wanted, _ := settings(t.spec.Settings).number(deleteRetention); below(deleteRetention, wanted) {
@@ -51,7 +53,7 @@ func (e *Exam) checkSettings() {
 	}
 }
 
-func (e *Exam) largest(roles Role) (maxBytes int64) {
+func (e *exam) largest(roles Role) (maxBytes int64) {
 	for _, t := range e.topics {
 		if n, ok := t.settings.number(maxMessageBytes); ok && t.is(roles) {
 			maxBytes = max(maxBytes, n)
@@ -60,28 +62,28 @@ func (e *Exam) largest(roles Role) (maxBytes int64) {
 	return maxBytes
 }
 
-func (e *Exam) checkCompaction(t *topic) {
+func (e *exam) checkCompaction(t *topic) {
 	policy, known := t.settings[cleanupPolicy]
 	switch {
 	case !known:
 	case t.spec != nil && t.spec.Settings[cleanupPolicy] == "compact":
 		if policy != "compact" {
-			e.Find(Topics, Failure, "Kafka would delete records that Tarry still needs.", "Set cleanup.policy=compact.", t.name)
+			e.find(Topics, Failure, "Kafka would delete records that Tarry still needs.", "Set cleanup.policy=compact.", t.name)
 		}
 	case !strings.Contains(policy, "compact"):
 	case t.is(Own | DeadLetters):
-		e.Find(Topics, Warning, "Compaction refuses records that have no key, and removes those that share one.", "Set cleanup.policy=delete.", t.name)
+		e.find(Topics, Warning, "Compaction refuses records that have no key, and removes those that share one.", "Set cleanup.policy=delete.", t.name)
 	case t.is(Queue | Target):
-		e.Find(t.check(), Note, "A topic is compacted, so messages for it that have no key become dead letters.",
+		e.find(t.check(), Note, "A topic is compacted, so messages for it that have no key become dead letters.",
 			"Give them keys, or set cleanup.policy=delete.", t.name)
 	default:
-		e.Find(Sources, Note, "A source is compacted, so a record can be replaced by a later one before Tarry reads it.",
+		e.find(Sources, Note, "A source is compacted, so a record can be replaced by a later one before Tarry reads it.",
 			"If each record must be delivered, set cleanup.policy=delete.", t.name)
 	}
 }
 
 // checkReplication judges the durability of the topics that Tarry creates, and the health of all that it uses.
-func (e *Exam) checkReplication() {
+func (e *exam) checkReplication() {
 	judged := 0
 	for _, t := range e.topics {
 		least, known := t.settings.number("min.insync.replicas")
@@ -98,38 +100,38 @@ func (e *Exam) checkReplication() {
 		}
 		switch {
 		case t.replicas == 1:
-			e.Find(Replication, Warning, "With one replica, messages are lost with a broker's disk.", more, t.name)
+			e.find(Replication, Warning, "With one replica, messages are lost with a broker's disk.", more, t.name)
 		case !known:
-			e.Find(Replication, Skipped, "Some topics' min.insync.replicas is not known.", e.grant("DescribeConfigs on these topics"), t.name)
+			e.find(Replication, Skipped, "Some topics' min.insync.replicas is not known.", e.grant("DescribeConfigs on these topics"), t.name)
 		case least < 2:
-			e.Find(Replication, Warning, "A write counts as safe when only one broker has it.", "Set min.insync.replicas=2"+place+", with 3 replicas.", t.name)
+			e.find(Replication, Warning, "A write counts as safe when only one broker has it.", "Set min.insync.replicas=2"+place+", with 3 replicas.", t.name)
 		case least >= int64(t.replicas):
-			e.Find(Replication, Warning, "Writing stops whenever one broker is down.", "Use 3 replicas with min.insync.replicas=2.", t.name)
+			e.find(Replication, Warning, "Writing stops whenever one broker is down.", "Use 3 replicas with min.insync.replicas=2.", t.name)
 		default:
 			judged++
 		}
 		if t.settings["unclean.leader.election.enable"] == "true" {
-			e.Find(Replication, Warning, "An unclean election can lose committed messages, or bring back released ones.",
+			e.find(Replication, Warning, "An unclean election can lose committed messages, or bring back released ones.",
 				"Set unclean.leader.election.enable=false"+place+".", t.name)
 		}
 	}
 	if judged > 0 {
-		e.Pass(Replication, "%s can lose a broker and go on.", count(judged, "topic"))
+		e.pass(Replication, "%s can lose a broker and go on.", count(judged, "topic"))
 	}
 }
 
-func (e *Exam) checkPartitions(t *topic, minInSync int) {
+func (e *exam) checkPartitions(t *topic, minInSync int) {
 	const fix = "Bring back the brokers that hold their replicas."
 	for _, p := range t.partitions {
 		name := fmt.Sprintf("%s/%d", t.name, p.Partition)
 		switch {
 		case p.Leader < 0:
-			e.Find(Replication, Failure, "Some partitions have no leader.", fix, name)
+			e.find(Replication, Failure, "Some partitions have no leader.", fix, name)
 		case len(p.ISR) >= len(p.Replicas):
 		case len(p.ISR) < minInSync:
-			e.Find(Replication, Failure, "Some partitions have too few replicas in sync to take writes.", fix, name)
+			e.find(Replication, Failure, "Some partitions have too few replicas in sync to take writes.", fix, name)
 		default:
-			e.Find(Replication, Warning, "Some partitions have replicas that are out of sync.", fix, name)
+			e.find(Replication, Warning, "Some partitions have replicas that are out of sync.", fix, name)
 		}
 	}
 }

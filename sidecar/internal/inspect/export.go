@@ -27,7 +27,7 @@ func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writ
 	if err != nil {
 		return end, fmt.Errorf("cannot tell whether every source is being read: %w", err)
 	}
-	listing, err := s.local.Listing(ctx)
+	listing, err := s.local.Topology.List(ctx)
 	if err != nil {
 		return end, err
 	}

@@ -122,5 +122,5 @@ func (s *Service) importHere(ctx context.Context, b batch) (apitypes.Imported, e
 		}
 		_, _ = fmt.Fprintf(digest, "%d %s\n", line.Number, line.Text)
 	}
-	return s.local.Import(ctx, b.Shard, hex.EncodeToString(digest.Sum(nil)[:16]), arrivals)
+	return s.local.Engines.Import(ctx, b.Shard, hex.EncodeToString(digest.Sum(nil)[:16]), arrivals)
 }

@@ -19,7 +19,7 @@ import (
 // checkTargets refuses a message that would become a dead letter for want of its target, and a schedule that would
 // stop firing. The lines are numbered from first.
 func (s *Service) checkTargets(ctx context.Context, first int, lines []*shard.Line, declaring []string) error {
-	listing, err := s.local.Listing(ctx)
+	listing, err := s.local.Topology.List(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (s *Service) checkTargets(ctx context.Context, first int, lines []*shard.Li
 	}
 
 	for i, l := range lines {
-		if l.Kind == shard.ScheduleKind && !slices.ContainsFunc(s.local.Schedules(), func(c config.Schedule) bool { return c.Name == string(l.ID) }) {
+		if l.Kind == shard.ScheduleKind && !slices.ContainsFunc(*s.local.Topology.Schedules(), func(c config.Schedule) bool { return c.Name == string(l.ID) }) {
 			return apitypes.Errorf(http.StatusUnprocessableEntity,
 				"line %d: the configuration file has no schedule %.80q, so it would stop firing; add it, or import with --allow-missing", first+i, l.ID)
 		}

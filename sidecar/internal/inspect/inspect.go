@@ -27,20 +27,6 @@ const (
 	maxReaders = 2
 )
 
-// An Instance is the one that a Service runs in.
-type Instance interface {
-	Report() Report
-	// Members returns the host of each instance in the group.
-	Members(ctx context.Context) (map[string]string, error)
-	Journals() map[string]Journal
-	View(ctx context.Context) (*View, error)
-	// Listing has every declaration that has been acknowledged.
-	Listing(ctx context.Context) (apitypes.Listing, error)
-	Schedules() []config.Schedule
-	// Import returns once the batch has been committed.
-	Import(ctx context.Context, id shard.ID, batch string, arrivals []*shard.Arrival) (apitypes.Imported, error)
-}
-
 // A Journal is that of one source.
 type Journal struct {
 	ID         string
@@ -64,7 +50,7 @@ type ShardView struct {
 type Service struct {
 	self  string
 	cfg   *config.Config
-	local Instance
+	local *Local
 	admin *kgo.Client
 
 	readers   *semaphore.Weighted
@@ -82,7 +68,7 @@ type Service struct {
 }
 
 // New registers its methods on the board.
-func New(self string, cfg *config.Config, local Instance, admin *kgo.Client, board *calls.Board) *Service {
+func New(self string, cfg *config.Config, local *Local, admin *kgo.Client, board *calls.Board) *Service {
 	s := &Service{self: self, cfg: cfg, local: local, admin: admin, readers: semaphore.NewWeighted(maxReaders)}
 	s.exports.open = map[string]*export{}
 	s.report = calls.Register(board, "report", func(context.Context, struct{}) (Report, error) { return local.Report(), nil })
@@ -126,7 +112,7 @@ func (s *Service) survey(ctx context.Context) survey {
 	brief, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
 	v := survey{hosts: map[string]string{s.self: ""}, owners: map[shard.ID]string{}}
-	members, err := s.local.Members(brief)
+	members, err := s.local.Group.Hosts(brief)
 	maps.Copy(v.hosts, members)
 	v.err = err
 	v.reports, v.silent = askAll(ctx, surveyTimeout, s.report, slices.Collect(maps.Keys(v.hosts)), struct{}{})

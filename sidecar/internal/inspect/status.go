@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/kafka/connect"
+	"github.com/tarry/tarry/sidecar/internal/metrics"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
@@ -23,7 +24,7 @@ type Report struct {
 	apitypes.InstanceStatus
 	Shards    []ShardReport `json:"held"`
 	OverdueMs int64
-	Lateness  Histogram
+	Lateness  metrics.Histogram
 	Links     []apitypes.LinkStatus
 	Problems  []string
 }
@@ -50,7 +51,7 @@ func (s *Service) Status(ctx context.Context) apitypes.Status {
 		problem("Only this instance is shown, as Kafka does not tell who else is in the group: %s", connect.Explain(s.cfg.Kafka, v.err))
 	}
 
-	var lateness Histogram
+	var lateness metrics.Histogram
 	for _, instance := range slices.Sorted(maps.Keys(v.hosts)) {
 		report, answered := v.reports[instance]
 		if !answered {
@@ -60,12 +61,12 @@ func (s *Service) Status(ctx context.Context) apitypes.Status {
 		status.Instances = append(status.Instances, report.InstanceStatus)
 		status.Totals.Add(report.Totals)
 		status.OverdueMs = max(status.OverdueMs, report.OverdueMs)
-		lateness.merge(report.Lateness)
+		lateness.Merge(report.Lateness)
 		for _, text := range report.Problems {
 			problem("Instance %s: %s", instance, text)
 		}
 	}
-	status.Lateness = lateness.summary()
+	status.Lateness = lateness.Summary()
 
 	var ends kadm.ListedOffsets
 	if v.err == nil {

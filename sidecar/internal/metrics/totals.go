@@ -1,4 +1,4 @@
-package inspect
+package metrics
 
 import (
 	"math/bits"
@@ -12,8 +12,8 @@ const (
 	// A bucket is at most an eighth as wide as its values are large.
 	bucketBits = 3
 
-	slotMs      = 5000
-	minuteSlots = 12
+	periodMs    = 5000
+	periodsKept = 12
 )
 
 // A Histogram counts milliseconds. Those of several instances add up, which percentiles do not.
@@ -40,14 +40,16 @@ func (h *Histogram) add(bucket int, count int64) {
 	h.Counts[bucket] += count
 }
 
-func (h *Histogram) merge(other Histogram) {
+// Merge adds another to it.
+func (h *Histogram) Merge(other Histogram) {
 	for bucket, count := range other.Counts {
 		h.add(bucket, count)
 	}
 	h.MaxMs = max(h.MaxMs, other.MaxMs)
 }
 
-func (h *Histogram) summary() (l apitypes.Lateness) {
+// Summary gives its percentiles.
+func (h *Histogram) Summary() (l apitypes.Lateness) {
 	for _, count := range h.Counts {
 		l.Count += count
 	}
@@ -64,43 +66,43 @@ func (h *Histogram) summary() (l apitypes.Lateness) {
 	return l
 }
 
-// A Tally keeps an instance's totals, and its lateness over the last minute. It is safe for concurrent use.
-type Tally struct {
-	mu     sync.Mutex
-	totals apitypes.Totals
-	slots  [minuteSlots]struct {
+// Totals keeps an instance's totals, and its lateness over the last minute. It is safe for concurrent use.
+type Totals struct {
+	mu      sync.Mutex
+	totals  apitypes.Totals
+	periods [periodsKept]struct {
 		number int64
 		Histogram
 	}
 }
 
 // Observe counts a plan that has committed.
-func (t *Tally) Observe(p *shard.Plan, committedMs int64) {
+func (t *Totals) Observe(p *shard.Plan, committedMs int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.totals.Add(apitypes.Totals{Read: int64(p.Read), Released: int64(len(p.LateFromMs)), DeadLetters: int64(len(p.Deaths))})
 	for _, count := range p.Dropped {
 		t.totals.Dropped += int64(count)
 	}
-	number := committedMs / slotMs
-	slot := &t.slots[number%minuteSlots]
-	if slot.number != number {
-		slot.number, slot.Histogram = number, Histogram{Counts: slot.Counts[:0]}
+	number := committedMs / periodMs
+	period := &t.periods[number%periodsKept]
+	if period.number != number {
+		period.number, period.Histogram = number, Histogram{Counts: period.Counts[:0]}
 	}
 	for _, fromMs := range p.LateFromMs {
 		lateMs := max(committedMs-fromMs, 0)
-		slot.add(bucketOf(lateMs), 1)
-		slot.MaxMs = max(slot.MaxMs, lateMs)
+		period.add(bucketOf(lateMs), 1)
+		period.MaxMs = max(period.MaxMs, lateMs)
 	}
 }
 
 // Read returns the totals and the lateness.
-func (t *Tally) Read(nowMs int64) (totals apitypes.Totals, lateness Histogram) {
+func (t *Totals) Read(nowMs int64) (totals apitypes.Totals, lateness Histogram) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, slot := range t.slots {
-		if nowMs/slotMs-slot.number < minuteSlots {
-			lateness.merge(slot.Histogram)
+	for _, period := range t.periods {
+		if nowMs/periodMs-period.number < periodsKept {
+			lateness.Merge(period.Histogram)
 		}
 	}
 	return t.totals, lateness

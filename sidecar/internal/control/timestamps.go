@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/shard"
-	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
 const (
@@ -25,31 +24,34 @@ type distrustEntry struct {
 	Source string `json:"source"`
 }
 
-// timestamps remembers, for the whole deployment, which sources have shown timestamps that cannot be times of sending.
-type timestamps struct {
+// Timestamps remembers, for the whole deployment, which sources have shown timestamps that cannot be times of sending.
+type Timestamps struct {
+	in     Instance
 	stored *registry.Registry
-	logger *trouble.Log
 	soon   chan struct{} // asks for a save before its time
 
 	mu      sync.Mutex
 	unsaved map[shard.TopicID]string // sources that are distrusted, until the registry says so
 }
 
-func newTimestamps(r *registry.Registry, log *trouble.Log) *timestamps {
-	return &timestamps{stored: r, logger: log, soon: make(chan struct{}, 1), unsaved: map[shard.TopicID]string{}}
+// NewTimestamps must follow Discover.
+func NewTimestamps(t *Topology) *Timestamps {
+	return &Timestamps{in: t.Instance, stored: t.Registry(), soon: make(chan struct{}, 1), unsaved: map[shard.TopicID]string{}}
 }
 
-func (t *timestamps) Distrusted(source shard.TopicID) bool {
+// Distrusted implements driver.Control.
+func (t *Timestamps) Distrusted(source shard.TopicID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.unsaved[source] != "" || t.stored.Has(distrustPrefix+hexID(source))
+	return t.unsaved[source] != "" || t.stored.Has(distrustPrefix+HexID(source))
 }
 
-func (t *timestamps) Distrust(topic string, source shard.TopicID) {
+// Distrust implements driver.Control.
+func (t *Timestamps) Distrust(topic string, source shard.TopicID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.unsaved[source] == "" {
-		t.logger.Info("a source's timestamps are not the times of sending, so its delays count from the reading from now on; "+
+		t.in.Log.Info("a source's timestamps are not the times of sending, so its delays count from the reading from now on; "+
 			"for event time, set delay_from: timestamp", "topic", topic)
 	}
 	t.unsaved[source] = topic
@@ -59,13 +61,18 @@ func (t *timestamps) Distrust(topic string, source shard.TopicID) {
 	}
 }
 
-func (t *timestamps) save(ctx context.Context) (err error) {
+// Run records what is learnt until ctx ends.
+func (t *Timestamps) Run(ctx context.Context) {
+	t.in.Repeat(ctx, t.in.Config.Kafka.DiscoveryInterval, t.soon, "recording whose timestamps are distrusted", t.save)
+}
+
+func (t *Timestamps) save(ctx context.Context) (err error) {
 	t.mu.Lock()
 	unsaved := maps.Clone(t.unsaved)
 	t.mu.Unlock()
 	for id, name := range unsaved {
 		value, _ := json.Marshal(distrustEntry{Format: distrustFormat, Source: name}) // plain data cannot fail
-		if failed := t.stored.Put(ctx, distrustPrefix+hexID(id), value); failed != nil {
+		if failed := t.stored.Put(ctx, distrustPrefix+HexID(id), value); failed != nil {
 			err = errors.Join(err, failed)
 			continue
 		}
@@ -76,11 +83,11 @@ func (t *timestamps) save(ctx context.Context) (err error) {
 	return err
 }
 
-// flush keeps a stop from losing what the last step has learnt.
-func (t *timestamps) flush() {
+// Flush keeps a stop from losing what the last step has learnt.
+func (t *Timestamps) Flush() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if err := t.save(ctx); err != nil {
-		t.logger.Warn("could not record that a source's timestamps are not to be trusted", "error", err)
+		t.in.Log.Warn("could not record that a source's timestamps are not to be trusted", "error", err)
 	}
 }

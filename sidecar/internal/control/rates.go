@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"context"
@@ -24,45 +24,38 @@ const (
 	ratesRetryAfter = time.Second
 )
 
-// ratesSpec is apart from the registry, where frequent writes would keep overtaking declarations.
-func (s *Sidecar) ratesSpec() topicSpec {
-	settings := map[string]string{"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "3600000"}
-	return topicSpec{s.cfg.Name + ".rates", 1, settings, readAndWrite}
-}
-
-// shareRates exchanges the pacer's reports with the other instances until ctx ends. A deployment needs the
+// ShareRates exchanges the pacer's reports with the other instances until ctx ends. A deployment needs the
 // topic only once a queue has a rate.
-func (s *Sidecar) shareRates(ctx context.Context, pacer *pace.Pacer) {
+func (t *Topology) ShareRates(ctx context.Context, pacer *pace.Pacer) {
 	for ; ctx.Err() == nil; sleep.For(ctx, pace.ReportEvery) {
-		if !s.hasRates() {
+		if !t.hasRates() {
 			continue
 		}
-		if err := s.exchangeReports(ctx, pacer); err != nil {
-			s.ratesTrouble(ctx, err)
+		if err := t.exchangeReports(ctx, pacer); err != nil {
+			t.ratesTrouble(ctx, err)
 			sleep.For(ctx, ratesRetryAfter)
 		}
 	}
 }
 
-func (s *Sidecar) hasRates() bool {
-	v, _ := s.topology.latest() // which has reported it
-	return slices.ContainsFunc(v.Topology.Definitions().Queues, func(q router.Queue) bool { return q.Rate > 0 })
+func (t *Topology) hasRates() bool {
+	return slices.ContainsFunc(t.Current().Topology.Definitions().Queues, func(q router.Queue) bool { return q.Rate > 0 })
 }
 
-func (s *Sidecar) ratesTrouble(ctx context.Context, err error) {
+func (t *Topology) ratesTrouble(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	topic := s.ratesSpec().name
-	what, err := "sharing rates through topic "+topic, connect.Explain(s.cfg.Kafka, err)
-	if s.log.Note(what, err) {
-		s.log.Warn("cannot share queues' rates; their messages wait, unless this instance has every shard", "topic", topic, "error", err)
+	topic := RatesSpec(t.Config).Name
+	what, err := "sharing rates through topic "+topic, connect.Explain(t.Config.Kafka, err)
+	if t.Log.Note(what, err) {
+		t.Log.Warn("cannot share queues' rates; their messages wait, unless this instance has every shard", "topic", topic, "error", err)
 	}
 }
 
 // exchangeReports returns when a report does not come back, or no queue has a rate any more.
-func (s *Sidecar) exchangeReports(ctx context.Context, pacer *pace.Pacer) error {
-	client, err := s.connectToRates(ctx)
+func (t *Topology) exchangeReports(ctx context.Context, pacer *pace.Pacer) error {
+	client, err := t.connectToRates(ctx)
 	if err != nil {
 		return err
 	}
@@ -74,12 +67,12 @@ func (s *Sidecar) exchangeReports(ctx context.Context, pacer *pace.Pacer) error 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	echoes := make(chan int64, 1)
-	hearing.Go(func() { s.hearReports(ctx, client, pacer, echoes) })
+	hearing.Go(func() { t.hearReports(ctx, client, pacer, echoes) })
 
-	for ; ctx.Err() == nil && s.hasRates(); sleep.For(ctx, pace.ReportEvery) {
+	for ; ctx.Err() == nil && t.hasRates(); sleep.For(ctx, pace.ReportEvery) {
 		now := time.Now()
 		if report, send := pacer.Report(now); send {
-			if err := s.sendReport(ctx, client, report, echoes); err != nil {
+			if err := t.sendReport(ctx, client, report, echoes); err != nil {
 				return err
 			}
 			pacer.Echo(now)
@@ -89,19 +82,19 @@ func (s *Sidecar) exchangeReports(ctx context.Context, pacer *pace.Pacer) error 
 }
 
 // connectToRates reads from the topic's end: whoever has a claim repeats it, so old reports are of no use.
-func (s *Sidecar) connectToRates(ctx context.Context) (*kgo.Client, error) {
-	spec := s.ratesSpec()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func (t *Topology) connectToRates(ctx context.Context) (*kgo.Client, error) {
+	spec := RatesSpec(t.Config)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	if _, err := s.provision(ctx, spec, false); err != nil {
+	if _, err := t.Provision(ctx, spec, false); err != nil {
 		return nil, err
 	}
-	ends, err := kadm.NewClient(s.admin).ListEndOffsets(ctx, spec.name)
+	ends, err := kadm.NewClient(t.Admin).ListEndOffsets(ctx, spec.Name)
 	if err = errors.Join(err, ends.Error()); err != nil {
 		return nil, err
 	}
-	return kgo.NewClient(append(slices.Clip(s.opts),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{spec.name: {0: kgo.NewOffset().At(ends[spec.name][0].Offset)}}),
+	return kgo.NewClient(append(slices.Clip(t.Kafka),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{spec.Name: {0: kgo.NewOffset().At(ends[spec.Name][0].Offset)}}),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
 		kafka.Compressed(),
@@ -110,11 +103,11 @@ func (s *Sidecar) connectToRates(ctx context.Context) (*kgo.Client, error) {
 }
 
 // sendReport returns once the report has been read back.
-func (s *Sidecar) sendReport(ctx context.Context, client *kgo.Client, report pace.Report, echoes <-chan int64) error {
+func (t *Topology) sendReport(ctx context.Context, client *kgo.Client, report pace.Report, echoes <-chan int64) error {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	value, _ := json.Marshal(report) // plain data cannot fail
-	record := &kgo.Record{Topic: s.ratesSpec().name, Key: []byte(s.instance), Value: value}
+	record := &kgo.Record{Topic: RatesSpec(t.Config).Name, Key: []byte(t.ID), Value: value}
 	if err := client.ProduceSync(ctx, record).FirstErr(); err != nil {
 		return err
 	}
@@ -131,14 +124,14 @@ func (s *Sidecar) sendReport(ctx context.Context, client *kgo.Client, report pac
 }
 
 // hearReports passes the offsets of this instance's own reports to echoes.
-func (s *Sidecar) hearReports(ctx context.Context, client *kgo.Client, pacer *pace.Pacer, echoes chan<- int64) {
+func (t *Topology) hearReports(ctx context.Context, client *kgo.Client, pacer *pace.Pacer, echoes chan<- int64) {
 	for ctx.Err() == nil {
 		fetches := client.PollFetches(ctx)
 		for record := range fetches.RecordsAll() {
 			var report pace.Report
 			if err := json.Unmarshal(record.Value, &report); err != nil || report.Format != pace.Format {
-				s.ratesTrouble(ctx, fmt.Errorf("the record at offset %d is not a report of format %d", record.Offset, pace.Format))
-			} else if instance := string(record.Key); instance != s.instance {
+				t.ratesTrouble(ctx, fmt.Errorf("the record at offset %d is not a report of format %d", record.Offset, pace.Format))
+			} else if instance := string(record.Key); instance != t.ID {
 				pacer.Hear(time.Now(), instance, report)
 			} else {
 				select {
@@ -148,7 +141,7 @@ func (s *Sidecar) hearReports(ctx context.Context, client *kgo.Client, pacer *pa
 			}
 		}
 		if err := fetches.Err(); err != nil {
-			s.ratesTrouble(ctx, err)
+			t.ratesTrouble(ctx, err)
 			sleep.For(ctx, pace.ReportEvery)
 		}
 	}

@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"cmp"
@@ -23,9 +23,9 @@ import (
 // maxSuggested keeps the line that is to be copied short enough to read.
 const maxSuggested = 50
 
-// enforcesACLs reports whether the cluster lets some clients write where others may not. Where the brokers show no
+// EnforcesACLs reports whether the cluster lets some clients write where others may not. Where the brokers show no
 // ACLs, as with roles that a cloud keeps outside Kafka, a login is taken to mean that it does.
-func enforcesACLs(ctx context.Context, admin *kgo.Client, k config.Kafka) (bool, error) {
+func EnforcesACLs(ctx context.Context, admin *kgo.Client, k config.Kafka) (bool, error) {
 	logsIn := k.SASL.Mechanism != "" || k.TLS.CertFile != ""
 	req := kmsg.NewPtrDescribeACLsRequest()
 	req.ResourceType, req.ResourcePatternType = kmsg.ACLResourceTypeAny, kmsg.ACLResourcePatternTypeAny
@@ -49,9 +49,9 @@ func enforcesACLs(ctx context.Context, admin *kgo.Client, k config.Kafka) (bool,
 	return logsIn || len(resp.Resources) > 0, nil
 }
 
-// missingAllow says what a configuration must gain on a cluster with ACLs, or nothing. There, a source that reaches
+// MissingAllow says what a configuration must gain on a cluster with ACLs, or nothing. There, a source that reaches
 // any topic would lend Tarry's rights to whoever may write to it.
-func missingAllow(cfg *Config, d router.Definitions) string {
+func MissingAllow(cfg *config.Config, d router.Definitions) string {
 	var lines []string
 	if cfg.Inbox.Allow == nil {
 		lines = append(lines, fmt.Sprintf("inbox: {allow: %s}", suggestedAllow(d)))
@@ -86,11 +86,11 @@ func suggestedAllow(d router.Definitions) string {
 	return strings.ReplaceAll(string(list), ",", ", ")
 }
 
-func (d *discovery) checkAllow(ctx context.Context, v *view) (err error) {
-	if d.newSources.enforcesACLs, err = enforcesACLs(ctx, d.admin, d.cfg.Kafka); err != nil || !d.newSources.enforcesACLs {
+func (d *Discovery) checkAllow(ctx context.Context, v *view) (err error) {
+	if d.newSources.enforcesACLs, err = EnforcesACLs(ctx, d.Admin, d.Config.Kafka); err != nil || !d.newSources.enforcesACLs {
 		return err
 	}
-	if fix := missingAllow(d.cfg, v.Topology.Definitions()); fix != "" {
+	if fix := MissingAllow(d.Config, v.Topology.Definitions()); fix != "" {
 		return trouble.Refuse("this cluster enforces ACLs, and a record could have Tarry write to any topic with Tarry's rights; %s", fix)
 	}
 	return nil

@@ -1,4 +1,5 @@
-package sidecar
+// Package metrics has what an instance counts, for Prometheus and for the status.
+package metrics
 
 import (
 	"sync/atomic"
@@ -12,48 +13,48 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/driver"
-	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/wheel"
 )
 
-// metrics count only what has committed. All are kept as the work is done: a scrape reads no storage.
-type metrics struct {
-	registry *prometheus.Registry
+// Metrics count only what has committed. All are kept as the work is done: a scrape reads no storage.
+type Metrics struct {
+	Registry *prometheus.Registry
 
-	pending, active, restoring         prometheus.Gauge
-	read, released, cascaded, restored prometheus.Counter
+	Pending, Active, Restoring         prometheus.Gauge
+	Read, released, cascaded, restored prometheus.Counter
 	dropped                            [len(shard.DropReasons)]prometheus.Counter
-	committed, failed                  prometheus.Counter
-	deadLetters                        *prometheus.CounterVec
+	Committed, Failed                  prometheus.Counter
+	DeadLetters                        *prometheus.CounterVec
 	lateness                           prometheus.Histogram
-	// firstDueMs gives the overdue time at the moment of the scrape, so it grows while the engine is stuck.
-	firstDueMs atomic.Int64
+	// FirstDueMs gives the overdue time at the moment of the scrape, so it grows while the engine is stuck.
+	FirstDueMs atomic.Int64
 	// These serve the status as well.
-	peers cluster.Findings
-	tally inspect.Tally
+	Peers  cluster.Findings
+	Totals Totals
 }
 
-func newMetrics(budget *wheel.Budget, space *disk.Watch) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	m.firstDueMs.Store(wheel.Never)
-	with := promauto.With(m.registry)
+// New registers those that need no engine.
+func New(budget *wheel.Budget, space *disk.Watch) *Metrics {
+	m := &Metrics{Registry: prometheus.NewRegistry()}
+	m.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.FirstDueMs.Store(wheel.Never)
+	with := promauto.With(m.Registry)
 	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
 	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
 
-	m.pending = with.NewGauge(gauge("tarry_pending_messages", "Messages parked in this instance's active shards."))
+	m.Pending = with.NewGauge(gauge("tarry_pending_messages", "Messages parked in this instance's active shards."))
 	shards := with.NewGaugeVec(gauge("tarry_shards", "Shards that this instance owns."), []string{"state"})
-	m.active, m.restoring = shards.WithLabelValues("active"), shards.WithLabelValues("restoring")
-	m.read = with.NewCounter(counter("tarry_read_messages_total", "Records read from sources."))
+	m.Active, m.Restoring = shards.WithLabelValues("active"), shards.WithLabelValues("restoring")
+	m.Read = with.NewCounter(counter("tarry_read_messages_total", "Records read from sources."))
 	m.released = with.NewCounter(counter("tarry_released_messages_total", "Messages released to their targets."))
 	m.cascaded = with.NewCounter(counter("tarry_cascaded_messages_total", "Messages moved to a finer layer of the wheel."))
 	m.restored = with.NewCounter(counter("tarry_restored_records_total", "Journal records read in taking shards."))
 	transactions := with.NewCounterVec(counter("tarry_transactions_total", "Kafka transactions."), []string{"result"})
-	m.committed, m.failed = transactions.WithLabelValues("committed"), transactions.WithLabelValues("failed")
-	m.deadLetters = with.NewCounterVec(counter("tarry_dead_letters_total", "Dead letters written."), []string{"reason"})
+	m.Committed, m.Failed = transactions.WithLabelValues("committed"), transactions.WithLabelValues("failed")
+	m.DeadLetters = with.NewCounterVec(counter("tarry_dead_letters_total", "Dead letters written."), []string{"reason"})
 	for _, reason := range dlq.Reasons() {
-		m.deadLetters.WithLabelValues(string(reason))
+		m.DeadLetters.WithLabelValues(string(reason))
 	}
 	dropped := with.NewCounterVec(counter("tarry_dropped_messages_total", "Messages dropped because that was asked for."), []string{"reason"})
 	for i, reason := range shard.DropReasons {
@@ -64,7 +65,7 @@ func newMetrics(budget *wheel.Budget, space *disk.Watch) *metrics {
 		Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 600},
 	})
 	with.NewGaugeFunc(gauge("tarry_oldest_overdue_seconds", "How long the longest overdue message has been due."),
-		func() float64 { return float64(max(time.Now().UnixMilli()-m.firstDueMs.Load(), 0)) / 1000 })
+		func() float64 { return float64(max(time.Now().UnixMilli()-m.FirstDueMs.Load(), 0)) / 1000 })
 	with.NewGaugeFunc(gauge("tarry_wheel_memory_bytes", "Memory that counts against memory_budget."),
 		func() float64 { return float64(budget.UsedBytes()) })
 	with.NewGaugeFunc(gauge("tarry_disk_free_bytes", "Free space on the data directory's disk."),
@@ -76,31 +77,35 @@ func newMetrics(budget *wheel.Budget, space *disk.Watch) *metrics {
 		return 0
 	})
 	with.NewGaugeFunc(gauge("tarry_clock_skew_seconds", "How far this instance's clock was ahead of the broker's, when last compared."),
-		func() float64 { return float64(m.peers.SkewMs.Load()) / 1000 })
+		func() float64 { return float64(m.Peers.SkewMs.Load()) / 1000 })
 	with.NewGaugeFunc(gauge("tarry_differing_instances", "Other instances whose configuration differs from this one's."),
-		func() float64 { return float64(m.peers.Differing.Load()) })
+		func() float64 { return float64(m.Peers.Differing.Load()) })
 	return m
 }
 
-func (m *metrics) watch(pool *driver.Pool) {
-	m.registry.MustRegister(prometheus.NewGaugeFunc(
+// Watch registers those that are read from the engines.
+func (m *Metrics) Watch(pool *driver.Pool) {
+	m.Registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "tarry_blocked_targets", Help: "Topics that due messages are waiting for; tarry status says why."},
 		func() float64 { return float64(len(pool.Blocked())) }))
 }
 
-func (m *metrics) Transaction(committed bool) {
+// Transaction implements driver.Metrics.
+func (m *Metrics) Transaction(committed bool) {
 	if committed {
-		m.committed.Inc()
+		m.Committed.Inc()
 	} else {
-		m.failed.Inc()
+		m.Failed.Inc()
 	}
 }
 
-func (m *metrics) Restored(records int) { m.restored.Add(float64(records)) }
+// Restored implements driver.Metrics.
+func (m *Metrics) Restored(records int) { m.restored.Add(float64(records)) }
 
-func (m *metrics) Count(p *shard.Plan, committedMs int64) {
-	m.tally.Observe(p, committedMs)
-	m.read.Add(float64(p.Read))
+// Count implements driver.Metrics.
+func (m *Metrics) Count(p *shard.Plan, committedMs int64) {
+	m.Totals.Observe(p, committedMs)
+	m.Read.Add(float64(p.Read))
 	m.released.Add(float64(len(p.LateFromMs)))
 	for i, count := range p.Dropped {
 		m.dropped[i].Add(float64(count))
@@ -110,6 +115,6 @@ func (m *metrics) Count(p *shard.Plan, committedMs int64) {
 		m.lateness.Observe(float64(max(committedMs-fromMs, 0)) / 1000)
 	}
 	for _, reason := range p.Deaths {
-		m.deadLetters.WithLabelValues(string(reason)).Inc()
+		m.DeadLetters.WithLabelValues(string(reason)).Inc()
 	}
 }

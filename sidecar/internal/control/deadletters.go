@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"cmp"
@@ -11,49 +11,40 @@ import (
 	"github.com/tarry/tarry/internal/header"
 )
 
-func (s *Sidecar) replayedSpec() topicSpec {
-	// Every list reads all of it, and Kafka never compacts the segment that it is writing.
-	settings := map[string]string{"cleanup.policy": "compact", "segment.bytes": "8388608"}
-	return topicSpec{s.cfg.Name + ".replayed", 1, settings, nil}
+// IsQueue implements api.DeadLetters.
+func (t *Topology) IsQueue(name string) bool {
+	return t.Current().Topology.Queue(name) != nil
 }
 
-// deadLetters finds dead-letter topics for the API.
-type deadLetters struct{ *Sidecar }
-
-func (d deadLetters) IsQueue(name string) bool {
-	v, _ := d.topology.latest() // the last good view will do
-	return v.Topology.Queue(name) != nil
-}
-
-func (d deadLetters) Find(_ context.Context, which apitypes.DeadLetterTopic) (dlq.Topic, error) {
+// Find implements api.DeadLetters.
+func (t *Topology) Find(_ context.Context, which apitypes.DeadLetterTopic) (dlq.Topic, error) {
 	refuse := func(status int, format string, args ...any) (dlq.Topic, error) {
 		return dlq.Topic{}, &apitypes.Error{Status: status, Detail: fmt.Sprintf(format, args...)}
 	}
 	name := which.Topic
 	if name == "" && which.Queue != "" {
-		v, _ := d.topology.latest()
-		q := v.Topology.Queue(which.Queue)
+		q := t.Current().Topology.Queue(which.Queue)
 		if q == nil {
 			return refuse(http.StatusNotFound, "there is no queue %q; for the letters of a deleted queue, give their topic", which.Queue)
 		}
 		// A queue that forwards its dead leaves in the deployment's topic those that could not go on.
 		name = q.DeadLetter.Topic
 	}
-	name = cmp.Or(name, d.cfg.DLQTopic())
+	name = cmp.Or(name, t.Config.DLQTopic())
 	if err := header.CheckTopic(name); err != nil {
 		return refuse(http.StatusUnprocessableEntity, "%q %s", name, err)
 	}
-	if d.cfg.Internal(name) && name != d.cfg.DLQTopic() {
+	if t.Config.Internal(name) && name != t.Config.DLQTopic() {
 		return refuse(http.StatusForbidden, "%s is one of Kafka's or Tarry's own topics, and holds no dead letters", name)
 	}
 	return dlq.Topic{
-		Kafka: d.opts, Deployment: d.cfg.Name, Queue: which.Queue, Name: name,
-		DelayLevels: d.cfg.DelayLevels, Source: d.defaultsOf,
+		Kafka: t.Kafka, Deployment: t.Config.Name, Queue: which.Queue, Name: name,
+		DelayLevels: t.Config.DelayLevels, Source: t.defaultsOf,
 	}, nil
 }
 
-func (d deadLetters) defaultsOf(topic string) dlq.Defaults {
-	source, ok := d.cfg.SourceFor(topic)
+func (t *Topology) defaultsOf(topic string) dlq.Defaults {
+	source, ok := t.Config.SourceFor(topic)
 	if !ok {
 		return dlq.Defaults{Allow: []string{}} // what it allowed is no longer known
 	}

@@ -1,19 +1,21 @@
-package sidecar
+package delivery
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
+
+	"github.com/tarry/tarry/sidecar/internal/control"
 )
 
 // queueCounters forget a deleted queue at the next scrape, so that queues which come and go leave no series.
 type queueCounters struct {
 	*prometheus.CounterVec
-	topology *topology
+	topology *control.Topology
 }
 
 // Collect implements prometheus.Collector.
 func (c queueCounters) Collect(out chan<- prometheus.Metric) {
-	v, _ := c.topology.latest() // which has reported it
+	v := c.topology.Current()
 	all := make(chan prometheus.Metric)
 	go func() {
 		defer close(all)

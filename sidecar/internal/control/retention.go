@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"context"
@@ -10,9 +10,7 @@ import (
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/sleep"
-	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/declared"
-	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/shard"
@@ -32,8 +30,8 @@ var (
 	unrecordedFederation = map[string]string{"cleanup.policy": "delete", "retention.ms": "604800000", "max.message.bytes": "16777216"}
 )
 
-// workTopics lists the topics in which work waits, each with its readers.
-func (s *Sidecar) workTopics(state *declared.State) (list []retention.Topic) {
+// WorkTopics lists the topics in which work waits, each with its readers.
+func (in Instance) WorkTopics(state *declared.State) (list []retention.Topic) {
 	byName := map[string]*retention.Topic{}
 	topic := func(name string, own bool) *retention.Topic {
 		if byName[name] == nil {
@@ -42,9 +40,9 @@ func (s *Sidecar) workTopics(state *declared.State) (list []retention.Topic) {
 		byName[name].Own = byName[name].Own || own
 		return byName[name]
 	}
-	topic(s.cfg.InboxTopic(), true).Recreated = true
-	topic(s.cfg.DLQTopic(), true).Recreated = true
-	deadLetters := []string{s.cfg.DLQTopic()}
+	topic(in.Config.InboxTopic(), true).Recreated = true
+	topic(in.Config.DLQTopic(), true).Recreated = true
+	deadLetters := []string{in.Config.DLQTopic()}
 	for _, q := range state.Topology.Definitions().Queues {
 		for _, name := range q.Topics() {
 			t := topic(name, !q.Shared() || name != q.Topic)
@@ -59,24 +57,24 @@ func (s *Sidecar) workTopics(state *declared.State) (list []retention.Topic) {
 		t := byName[name]
 		queued := len(t.Groups) > 0 // so its other records are a queue's messages
 		t.Unrecorded, t.FirstLetter = unrecordedDLQ, func(ctx context.Context) (map[int32]int64, error) {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+			ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 			defer cancel()
-			return dlq.Topic{Kafka: s.opts, Deployment: s.cfg.Name, Name: name}.FirstKept(ctx, queued)
+			return dlq.Topic{Kafka: in.Kafka, Deployment: in.Config.Name, Name: name}.FirstKept(ctx, queued)
 		}
 	}
 	for _, d := range state.Downstreams {
 		t := topic(d.Topic, true)
 		t.Unrecorded, t.Links = unrecordedFederation, []string{d.Link}
 	}
-	for _, l := range s.cfg.Links {
+	for _, l := range in.Config.Links {
 		if t := byName[l.From.Topic]; t != nil && l.From.Cluster == "" && l.From.Queue == "" {
 			t.Links = append(t.Links, l.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		t := byName[name]
-		if _, ok := s.cfg.SourceFor(name); ok {
-			t.Groups = append(t.Groups, s.cfg.Name)
+		if _, ok := in.Config.SourceFor(name); ok {
+			t.Groups = append(t.Groups, in.Config.Name)
 		}
 		list = append(list, *t)
 	}
@@ -85,28 +83,28 @@ func (s *Sidecar) workTopics(state *declared.State) (list []retention.Topic) {
 
 // claimFirstTopics claims the inbox and the dead-letter topic, if discovery is about to create them. It leaves a
 // refusal for discovery to meet and report.
-func (s *Sidecar) claimFirstTopics(ctx context.Context) {
-	for failures := 1; s.cfg.CreateTopics; failures++ {
-		round, cancel := context.WithTimeout(ctx, requestTimeout)
-		err := s.claimAbsent(round, s.cfg.InboxTopic(), s.cfg.DLQTopic())
+func (in Instance) claimFirstTopics(ctx context.Context) {
+	for failures := 1; in.Config.CreateTopics; failures++ {
+		round, cancel := context.WithTimeout(ctx, RequestTimeout)
+		err := in.claimAbsent(round, in.Config.InboxTopic(), in.Config.DLQTopic())
 		cancel()
 		if err == nil || ctx.Err() != nil || trouble.NeedsOperator(err) {
 			return
 		}
-		s.log.Failed("preparing Tarry's topics", err)
+		in.Log.Failed("preparing Tarry's topics", err)
 		sleep.For(ctx, sleep.Backoff(failures))
 	}
 }
 
-func (s *Sidecar) claimAbsent(ctx context.Context, names ...string) error {
-	infos, err := topics.Describe(ctx, s.admin, names...)
+func (in Instance) claimAbsent(ctx context.Context, names ...string) error {
+	infos, err := topics.Describe(ctx, in.Admin, names...)
 	if names = slices.DeleteFunc(names, func(name string) bool { return !infos[name].Absent() }); len(names) == 0 {
 		return err
 	}
-	if _, err := s.provision(ctx, s.registrySpec(), false); err != nil {
+	if _, err := in.Provision(ctx, RegistrySpec(in.Config), false); err != nil {
 		return err
 	}
-	reg, err := registry.Open(s.registrySpec().name, s.opts)
+	reg, err := registry.Open(RegistrySpec(in.Config).Name, in.Kafka)
 	if err != nil {
 		return err
 	}
@@ -118,90 +116,72 @@ func (s *Sidecar) claimAbsent(ctx context.Context, names ...string) error {
 	return err
 }
 
-// A retainer keeps what is unread, trims what has been read, and keeps the queues' offsets. The instance that has
+// A Retainer keeps what is unread, trims what has been read, and keeps the queues' offsets. The instance that has
 // the inbox's first shard does so for the deployment.
-type retainer struct {
-	*Sidecar
-	group  *cluster.Group
-	keeper *retention.Keeper
+type Retainer struct {
+	Instance
+	topology *Topology
+	keeper   *retention.Keeper
 
 	nextAt   time.Time
 	troubles map[string]error // of the last round, by what failed
 }
 
-func (s *Sidecar) newRetainer(reg *registry.Registry, g *cluster.Group) *retainer {
-	return &retainer{Sidecar: s, group: g, keeper: &retention.Keeper{
-		Client: s.admin, Registry: reg, Log: s.log.Logger, Now: s.now,
-		Group: s.cfg.Name, TrimAfter: s.cfg.TrimAfter, MayAlter: s.cfg.CreateTopics,
+// NewRetainer must follow Discover.
+func NewRetainer(t *Topology) *Retainer {
+	return &Retainer{Instance: t.Instance, topology: t, keeper: &retention.Keeper{
+		Client: t.Admin, Registry: t.Registry(), Log: t.Log.Logger, Now: t.Now,
+		Group: t.Config.Name, TrimAfter: t.Config.TrimAfter, MayAlter: t.Config.CreateTopics,
 	}}
 }
 
-// run never ends the instance, as trouble may: messages can be delivered without any of this.
-func (r *retainer) run(ctx context.Context) {
-	interval := r.cfg.Kafka.DiscoveryInterval
+// Run never ends the instance, as trouble may: messages can be delivered without any of this.
+func (r *Retainer) Run(ctx context.Context, ready <-chan struct{}, owns func(shard.ID) bool) {
+	interval := r.Config.Kafka.DiscoveryInterval
 	select {
-	case <-r.ready:
+	case <-ready:
 	case <-ctx.Done():
 	}
 	// The status shows only trouble that keeps being noted.
 	for ; ctx.Err() == nil; sleep.For(ctx, min(interval, 5*time.Second)) {
-		if !r.group.Owns(shard.ID{Source: r.cfg.InboxTopic()}) {
+		if !owns(shard.ID{Source: r.Config.InboxTopic()}) {
 			r.troubles = nil
 		} else if now := time.Now(); !now.Before(r.nextAt) {
 			r.nextAt = now.Add(retentionIntervals * interval)
-			if troubles := r.round(ctx); ctx.Err() == nil {
+			if troubles := r.Round(ctx); ctx.Err() == nil {
 				r.logNew(troubles)
 				r.troubles = troubles
 			}
 		}
 		for what, err := range r.troubles {
-			r.log.Note(what, err)
+			r.Log.Note(what, err)
 		}
 	}
 }
 
-func (r *retainer) round(ctx context.Context) map[string]error {
+// Round does it all once, and returns the errors by what failed.
+func (r *Retainer) Round(ctx context.Context) map[string]error {
 	const mending, trimming, committing = "keeping unread messages", "trimming topics", "keeping the queues' offsets"
 	ctx, cancel := context.WithTimeout(ctx, retentionTimeout)
 	defer cancel()
 	v, err := r.topology.synced(ctx)
-	existing, listErr := topics.Describe(ctx, r.admin)
+	existing, listErr := topics.Describe(ctx, r.Admin)
 	if err = errors.Join(err, listErr); err != nil {
 		return map[string]error{mending: err}
 	}
 	troubles := map[string]error{}
-	brief, cancel := context.WithTimeout(ctx, requestTimeout)
+	brief, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	troubles[committing] = r.offsets.Keep(brief, r.subscriptions(v.State, existing))
-	troubles[mending], troubles[trimming] = r.keeper.Keep(ctx, r.workTopics(v.State), existing)
+	troubles[committing] = r.topology.offsets.Keep(brief, r.topology.subscriptions(v.State, existing))
+	troubles[mending], troubles[trimming] = r.keeper.Keep(ctx, r.WorkTopics(v.State), existing)
 	maps.DeleteFunc(troubles, func(_ string, err error) bool { return err == nil })
 	return troubles
 }
 
-func (r *retainer) logNew(troubles map[string]error) {
+func (r *Retainer) logNew(troubles map[string]error) {
 	for what, err := range troubles {
 		if fmt.Sprint(r.troubles[what]) != err.Error() {
-			r.log.Warn(what+" failed; will try again", "error", err)
+			r.Log.Warn(what+" failed; will try again", "error", err)
 		}
 	}
-}
-
-// subscriptions lists what the queues' groups read of some topics.
-func (s *Sidecar) subscriptions(state *declared.State, existing map[string]topics.Info) (subs []offsets.Subscription) {
-	reg, queues := s.topology.registry.Load(), state.Topology.Definitions().Queues
-	own := map[string]bool{}
-	for _, q := range queues {
-		for _, name := range q.Topics() {
-			own[name] = own[name] || !q.Shared() || name != q.Topic
-		}
-	}
-	for _, q := range queues {
-		for _, name := range q.Topics() {
-			if info, ok := existing[name]; ok && info.Err == nil && reg != nil {
-				foreign := !own[name] && !retention.Recorded(reg, info)
-				subs = append(subs, offsets.Subscription{Group: q.Group, Topic: name, TopicID: info.ID, Partitions: len(info.InSync), Foreign: foreign})
-			}
-		}
-	}
-	return subs
 }

@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"context"
@@ -27,25 +27,31 @@ const (
 	scanFor   = 3 * time.Second
 	scanBytes = 32 << 20
 
-	startChoice = "set start: latest on the source to skip them, or start: earliest to release them all, and restart"
+	// StartChoice says how to mend a new source that is not read.
+	StartChoice = "set start: latest on the source to skip them, or start: earliest to release them all, and restart"
 )
 
-// A pastScan reads what a topic held when Tarry met it, until it finds a record that was not meant for Tarry.
-type pastScan struct {
+// A PastScan reads what a topic held when Tarry met it, until it finds a record that was not meant for Tarry.
+type PastScan struct {
 	// createdAfter is a time at which Tarry could not see the topic, so that later records are not its past.
 	createdAfter time.Time
 	next, end    map[int32]int64 // of the partitions that are not finished; nil before the first look
 	found        bool
 }
 
-func (p *pastScan) finished() bool { return p.found || p.end != nil && len(p.end) == 0 }
+// Found reports whether the topic has a record that was not meant for Tarry.
+func (p *PastScan) Found() bool { return p.found }
 
-// needsStart reports whether a source's start depends on what its topic holds. Those dialects' topics hold only schedules.
-func needsStart(source config.Source) bool {
+// Finished reports whether there is no more to look at.
+func (p *PastScan) Finished() bool { return p.found || p.end != nil && len(p.end) == 0 }
+
+// NeedsStart reports whether a source's start depends on what its topic holds. Those dialects' topics hold only schedules.
+func NeedsStart(source config.Source) bool {
 	return source.Start == "" && source.Dialect != config.DialectETF1 && source.Dialect != config.DialectKeyTimestamp
 }
 
-func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, topic string) error {
+// Look reads on for a while.
+func (p *PastScan) Look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, topic string) error {
 	if p.end == nil {
 		starts, startErr := kadm.NewClient(admin).ListStartOffsets(ctx, topic)
 		ends, endErr := kadm.NewClient(admin).ListCommittedOffsets(ctx, topic)
@@ -59,7 +65,7 @@ func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 			}
 		}
 	}
-	if p.finished() {
+	if p.Finished() {
 		return nil
 	}
 	from := map[int32]kgo.Offset{}
@@ -74,13 +80,13 @@ func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, scanFor)
 	defer cancel()
-	for !p.finished() {
+	for !p.Finished() {
 		fetches := fetchLimit.Polled(client, client.PollFetches(ctx))
 		fetches.EachRecord(p.read)
 		if ctx.Err() != nil {
 			break
 		}
-		if err := fetches.Err(); err != nil && !p.finished() {
+		if err := fetches.Err(); err != nil && !p.Finished() {
 			p.end = nil // its records may have gone meanwhile
 			return fmt.Errorf("reading source %s: %w", topic, err)
 		}
@@ -88,7 +94,7 @@ func (p *pastScan) look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	return nil
 }
 
-func (p *pastScan) read(record *kgo.Record) {
+func (p *PastScan) read(record *kgo.Record) {
 	end, reading := p.end[record.Partition]
 	if reading && record.Offset < end && !record.Attrs.IsControl() && (p.createdAfter.IsZero() || record.Timestamp.Before(p.createdAfter)) {
 		p.found = p.found || !slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool {
@@ -111,14 +117,14 @@ func hasWritten(ctx context.Context, admin *kgo.Client, journal string) (written
 type newSources struct {
 	enforcesACLs bool
 	listedAt     time.Time
-	scans        map[shard.TopicID]*pastScan // of every source that was then listed
+	scans        map[shard.TopicID]*PastScan // of every source that was then listed
 	unread       []string                    // why this round leaves some alone
 	problems     atomic.Pointer[[]string]    // those of the last round
 }
 
 // begin starts a round of discovery with the topics that were there after a time.
-func (n *newSources) begin(cfg *Config, all map[string]topics.Info, listedAt time.Time) {
-	scans := map[shard.TopicID]*pastScan{}
+func (n *newSources) begin(cfg *config.Config, all map[string]topics.Info, listedAt time.Time) {
+	scans := map[shard.TopicID]*PastScan{}
 	for name, info := range all {
 		source, ok := cfg.SourceFor(name)
 		switch {
@@ -126,11 +132,11 @@ func (n *newSources) begin(cfg *Config, all map[string]topics.Info, listedAt tim
 		case n.scans[info.ID] != nil:
 			scans[info.ID] = n.scans[info.ID]
 		case n.listedAt.IsZero():
-			scans[info.ID] = new(pastScan)
+			scans[info.ID] = new(PastScan)
 		case source.Pattern != "" && n.enforcesACLs: // it may be an old topic that Tarry has only now been let see
-			scans[info.ID] = &pastScan{createdAfter: n.listedAt.Add(-cluster.MaxSkew)}
+			scans[info.ID] = &PastScan{createdAfter: n.listedAt.Add(-cluster.MaxSkew)}
 		default: // it was created a moment ago
-			scans[info.ID] = &pastScan{end: map[int32]int64{}}
+			scans[info.ID] = &PastScan{end: map[int32]int64{}}
 		}
 	}
 	n.scans, n.listedAt, n.unread = scans, listedAt, nil
@@ -139,25 +145,25 @@ func (n *newSources) begin(cfg *Config, all map[string]topics.Info, listedAt tim
 func (n *newSources) end() { n.problems.Store(new(n.unread)) }
 
 // mayStart reports whether a source that has never run can be read.
-func (d *discovery) mayStart(ctx context.Context, source config.Source, id shard.TopicID) (bool, error) {
+func (d *Discovery) mayStart(ctx context.Context, source config.Source, id shard.TopicID) (bool, error) {
 	n, scan := &d.newSources, d.newSources.scans[id]
-	if !needsStart(source) {
+	if !NeedsStart(source) {
 		return true, nil
 	}
-	if !scan.finished() {
-		if err := scan.look(ctx, d.admin, d.opts, source.Topic); err != nil {
+	if !scan.Finished() {
+		if err := scan.Look(ctx, d.Admin, d.Kafka, source.Topic); err != nil {
 			return false, err
 		}
 		if scan.found {
-			d.log.Warn("a new source is not read, because its topic already holds records; "+startChoice, "topic", source.Topic)
+			d.Log.Warn("a new source is not read, because its topic already holds records; "+StartChoice, "topic", source.Topic)
 		}
 	}
 	switch {
 	case scan.found:
-		n.unread = append(n.unread, fmt.Sprintf("source %s is new and is not read, because its topic already holds records; %s", source.Topic, startChoice))
-	case !scan.finished():
-		n.unread = append(n.unread, fmt.Sprintf("source %s is new, and is read once all that it holds is found to be schedules; to choose now, %s", source.Topic, startChoice))
-		d.refreshSoon()
+		n.unread = append(n.unread, fmt.Sprintf("source %s is new and is not read, because its topic already holds records; %s", source.Topic, StartChoice))
+	case !scan.Finished():
+		n.unread = append(n.unread, fmt.Sprintf("source %s is new, and is read once all that it holds is found to be schedules; to choose now, %s", source.Topic, StartChoice))
+		d.RefreshSoon()
 	}
-	return scan.finished() && !scan.found, nil
+	return scan.Finished() && !scan.found, nil
 }

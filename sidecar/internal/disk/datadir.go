@@ -1,4 +1,4 @@
-package sidecar
+package disk
 
 import (
 	"encoding/json"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -23,15 +22,15 @@ const (
 	closeTimeout = 10 * time.Second
 )
 
-// A dataDir holds the local copies of journals. All of it can be restored from Kafka.
-type dataDir struct {
+// A DataDir holds the local copies of journals. All of it can be restored from Kafka.
+type DataDir struct {
 	path string
 	lock *flock.Flock
-	db   *wheel.DB
-	// users are the goroutines that close waits for.
-	users sync.WaitGroup
-	// predecessor is the instance that last ran here. As we hold the lock, it is dead.
-	predecessor string
+	DB   *wheel.DB
+	// Users are the goroutines that Close waits for.
+	Users sync.WaitGroup
+	// Predecessor is the instance that last ran here. As we hold the lock, it is dead.
+	Predecessor string
 }
 
 type dataDirLabel struct {
@@ -39,8 +38,9 @@ type dataDirLabel struct {
 	Instance string `json:"instance"`
 }
 
-func openDataDir(path string, log *slog.Logger) (*dataDir, error) {
-	d := &dataDir{path: path, lock: flock.New(filepath.Join(path, "lock"))}
+// OpenDataDir creates and locks it. It discards a copy that is damaged.
+func OpenDataDir(path string, log *slog.Logger) (*DataDir, error) {
+	d := &DataDir{path: path, lock: flock.New(filepath.Join(path, "lock"))}
 	err := os.MkdirAll(path, 0o700)
 	if err == nil {
 		var locked bool
@@ -57,9 +57,9 @@ func openDataDir(path string, log *slog.Logger) (*dataDir, error) {
 	return d, nil
 }
 
-func (d *dataDir) labelPath() string { return filepath.Join(d.path, "tarry.json") }
+func (d *DataDir) labelPath() string { return filepath.Join(d.path, "tarry.json") }
 
-func (d *dataDir) open(log *slog.Logger) (err error) {
+func (d *DataDir) open(log *slog.Logger) (err error) {
 	// A label that a crash has spoilt is no worse than none: each space is checked before it is used.
 	var label dataDirLabel
 	if data, err := os.ReadFile(d.labelPath()); err == nil {
@@ -68,25 +68,25 @@ func (d *dataDir) open(log *slog.Logger) (err error) {
 	if label.Format > dataDirFormat {
 		return fmt.Errorf("format %d: %w", label.Format, wheel.ErrNewerFormat)
 	}
-	d.predecessor = label.Instance
+	d.Predecessor = label.Instance
 
-	if free, err := disk.Free(d.path); err == nil && free < minOpenBytes {
+	if free, err := Free(d.path); err == nil && free < minOpenBytes {
 		return fmt.Errorf("its disk has only %d bytes free; make room, or empty the directory, since the journal has every message", free)
 	}
 	dbPath := filepath.Join(d.path, "wheel.badger")
-	if d.db, err = wheel.OpenDB(dbPath); err == nil || errors.Is(err, os.ErrPermission) {
+	if d.DB, err = wheel.OpenDB(dbPath); err == nil || errors.Is(err, os.ErrPermission) {
 		return err
 	}
 	log.Warn("the local copy is damaged, and will be restored from the journal", "error", err)
 	if err := os.RemoveAll(dbPath); err != nil {
 		return err
 	}
-	d.db, err = wheel.OpenDB(dbPath)
+	d.DB, err = wheel.OpenDB(dbPath)
 	return err
 }
 
-// sign makes this instance the next one's predecessor.
-func (d *dataDir) sign(instance string) error {
+// Sign makes this instance the next one's predecessor.
+func (d *DataDir) Sign(instance string) error {
 	data, err := json.Marshal(dataDirLabel{Format: dataDirFormat, Instance: instance})
 	if err != nil {
 		return err
@@ -94,12 +94,12 @@ func (d *dataDir) sign(instance string) error {
 	return os.WriteFile(d.labelPath(), data, 0o600)
 }
 
-// close does not wait for ever, as Badger would if it could not write. Nothing is lost by that.
-func (d *dataDir) close() error {
+// Close does not wait for ever, as Badger would if it could not write. Nothing is lost by that.
+func (d *DataDir) Close() error {
 	closed := make(chan error, 1)
 	go func() {
-		d.users.Wait()
-		closed <- errors.Join(d.db.Close(), d.lock.Close())
+		d.Users.Wait()
+		closed <- errors.Join(d.DB.Close(), d.lock.Close())
 	}()
 	select {
 	case err := <-closed:

@@ -1,4 +1,4 @@
-package sidecar
+package control
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/engine"
+	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
@@ -25,18 +26,20 @@ import (
 )
 
 const (
-	minJournalBatchBytes = wheel.MaxValueBytes + 4096
+	// MinJournalBatchBytes is the least max.message.bytes that a journal can have.
+	MinJournalBatchBytes = wheel.MaxValueBytes + 4096
 
 	// doubtFor is how long a journal must stay missing to be believed gone. Brokers learn of a new topic
 	// one after another.
 	doubtFor = 3 * time.Second
 
-	sourceEntryPrefix = "source/"
-	sourceEntryFormat = 1
+	// SourceEntryPrefix and a topic's name are the key of a SourceEntry.
+	SourceEntryPrefix = "source/"
+	SourceEntryFormat = 1
 )
 
-// A sourceEntry is written to the registry when a deployment first meets a source.
-type sourceEntry struct {
+// A SourceEntry is written to the registry when a deployment first meets a source.
+type SourceEntry struct {
 	Format    int    `json:"format"`
 	JournalID string `json:"journal_id"`
 	// Start has, for start: latest, where the partitions of SourceID then ended. Partitions added later are
@@ -45,23 +48,16 @@ type sourceEntry struct {
 	SourceID string  `json:"source_id,omitempty"`
 }
 
-func hexID(id shard.TopicID) string { return hex.EncodeToString(id[:]) }
+// HexID is how the registry writes a topic's id.
+func HexID(id shard.TopicID) string { return hex.EncodeToString(id[:]) }
 
-// sources is a snapshot, by topic name, that does not change.
-type sources map[string]engine.Source
+type sources = map[string]engine.Source
 
-func (ss sources) journals() map[string]int {
-	journals := map[string]int{}
-	for _, s := range ss {
-		journals[s.Journal] = s.JournalPartitions
-	}
-	return journals
-}
-
-// discovery finds the sources and keeps a journal for each. It goes by the journals that exist as well as
+// Discovery finds the sources and keeps a journal for each. It goes by the journals that exist as well as
 // by the configuration, so that pending messages outlive their source.
-type discovery struct {
-	*Sidecar
+type Discovery struct {
+	Instance
+	topology *Topology
 	registry *registry.Registry
 	again    chan struct{} // asks for a refresh before its time
 	current  atomic.Pointer[sources]
@@ -73,30 +69,34 @@ type discovery struct {
 
 var errDoubt = errors.New("a journal cannot be found")
 
-func (s *Sidecar) startDiscovery(ctx context.Context) (*discovery, error) {
-	d := &discovery{Sidecar: s, again: make(chan struct{}, 1), doubts: map[string]time.Time{}}
+// Discover returns once the deployment's own topics exist and its sources are known, or an operator is needed. It
+// gives the topology its registry, until Close.
+func Discover(ctx context.Context, t *Topology, keeper *offsets.Keeper) (*Discovery, error) {
+	t.offsets = keeper
+	t.claimFirstTopics(ctx)
+	d := &Discovery{Instance: t.Instance, topology: t, again: make(chan struct{}, 1), doubts: map[string]time.Time{}}
 	d.current.Store(&sources{})
 	for failures := 1; ; failures++ {
-		round, cancel := context.WithTimeout(ctx, requestTimeout)
+		round, cancel := context.WithTimeout(ctx, RequestTimeout)
 		err := d.start(round)
 		cancel()
 		if err == nil {
 			return d, nil
 		}
 		if ctx.Err() != nil || trouble.NeedsOperator(err) {
-			d.close()
+			d.Close()
 			return nil, err
 		}
 		if !errors.Is(err, errDoubt) {
-			s.log.Failed("looking for sources", err)
+			d.Log.Failed("looking for sources", err)
 		}
 		sleep.For(ctx, sleep.Backoff(failures))
 	}
 }
 
-func (d *discovery) start(ctx context.Context) (err error) {
-	for _, spec := range []topicSpec{d.registrySpec(), d.inboxSpec(), d.dlqSpec(), d.replayedSpec()} {
-		if _, err := d.provision(ctx, spec, false); err != nil {
+func (d *Discovery) start(ctx context.Context) (err error) {
+	for _, spec := range []Spec{RegistrySpec(d.Config), InboxSpec(d.Config), DLQSpec(d.Config), ReplayedSpec(d.Config)} {
+		if _, err := d.Provision(ctx, spec, false); err != nil {
 			return err
 		}
 	}
@@ -104,7 +104,7 @@ func (d *discovery) start(ctx context.Context) (err error) {
 		return err
 	}
 	if d.registry == nil {
-		if d.registry, err = registry.Open(d.registrySpec().name, d.opts); err != nil {
+		if d.registry, err = registry.Open(RegistrySpec(d.Config).Name, d.Kafka); err != nil {
 			return err
 		}
 	}
@@ -112,35 +112,59 @@ func (d *discovery) start(ctx context.Context) (err error) {
 }
 
 // checkNamedSources asks by name, since a list of all topics just leaves out those that ACLs hide.
-func (d *discovery) checkNamedSources(ctx context.Context) error {
-	names := []string{d.cfg.InboxTopic()}
-	for _, s := range d.cfg.Sources {
+func (d *Discovery) checkNamedSources(ctx context.Context) error {
+	names := []string{d.Config.InboxTopic()}
+	for _, s := range d.Config.Sources {
 		if s.Topic != "" {
 			names = append(names, s.Topic)
 		}
 	}
-	infos, err := topics.Describe(ctx, d.admin, names...)
+	infos, err := topics.Describe(ctx, d.Admin, names...)
 	for _, info := range infos {
 		if err := permitted(info, kadm.OpRead); err != nil {
 			return err
 		}
 		if info.Absent() {
-			d.log.Warn("a source does not exist; it will be read once it does", "topic", info.Name)
+			d.Log.Warn("a source does not exist; it will be read once it does", "topic", info.Name)
 		}
 	}
 	return err
 }
 
-func (d *discovery) close() {
+// Close takes the registry away from the topology.
+func (d *Discovery) Close() {
 	if d.registry != nil {
 		d.topology.registry.Store(nil)
 		d.registry.Close()
 	}
 }
 
-func (d *discovery) sources() sources { return *d.current.Load() }
+// Sources returns a snapshot, by topic name, that does not change.
+func (d *Discovery) Sources() map[string]engine.Source { return *d.current.Load() }
 
-func (d *discovery) refreshSoon() {
+// Journals returns the number of partitions of each, by its topic.
+func (d *Discovery) Journals() map[string]int {
+	journals := map[string]int{}
+	for _, s := range d.Sources() {
+		journals[s.Journal] = s.JournalPartitions
+	}
+	return journals
+}
+
+// Problems says which new sources are not read, and why.
+func (d *Discovery) Problems() []string { return *d.newSources.problems.Load() }
+
+// Run refreshes the sources until ctx ends, and tells subscribe of their journals each time.
+func (d *Discovery) Run(ctx context.Context, subscribe func(journals map[string]int)) {
+	d.Repeat(ctx, d.Config.Kafka.DiscoveryInterval, d.again, "looking for sources", func(ctx context.Context) error {
+		err := d.refresh(ctx)
+		subscribe(d.Journals())
+		return err
+	})
+}
+
+// RefreshSoon asks for a refresh before its time.
+func (d *Discovery) RefreshSoon() {
 	select {
 	case d.again <- struct{}{}:
 	default:
@@ -148,7 +172,7 @@ func (d *discovery) refreshSoon() {
 }
 
 // refresh deals with each source by itself: one in trouble keeps its last known state and stops no other.
-func (d *discovery) refresh(ctx context.Context) error {
+func (d *Discovery) refresh(ctx context.Context) error {
 	// The registry is read first: any journal that it names was created before the topics are listed.
 	if err := d.registry.Sync(ctx); err != nil {
 		return err
@@ -163,37 +187,37 @@ func (d *discovery) refresh(ctx context.Context) error {
 			return err
 		}
 	}
-	entries, listedAt := d.registry.List(sourceEntryPrefix), d.now()
-	all, err := topics.Describe(ctx, d.admin)
+	entries, listedAt := d.registry.List(SourceEntryPrefix), d.Now()
+	all, err := topics.Describe(ctx, d.Admin)
 	if err != nil {
 		return err
 	}
 	var errs []error
-	for _, spec := range []topicSpec{d.inboxSpec(), d.dlqSpec(), d.replayedSpec()} {
-		if _, ok := all[spec.name]; !ok {
-			all[spec.name], err = d.provision(ctx, spec, false)
+	for _, spec := range []Spec{InboxSpec(d.Config), DLQSpec(d.Config), ReplayedSpec(d.Config)} {
+		if _, ok := all[spec.Name]; !ok {
+			all[spec.Name], err = d.Provision(ctx, spec, false)
 			errs = append(errs, err)
 		}
 	}
 
-	d.newSources.begin(d.cfg, all, listedAt)
+	d.newSources.begin(d.Config, all, listedAt)
 	names := slices.Collect(maps.Keys(entries))
 	for topic := range all {
-		if name, ok := d.cfg.JournalSource(topic); ok {
+		if name, ok := d.Config.JournalSource(topic); ok {
 			names = append(names, name)
-		} else if _, ok := d.cfg.SourceFor(topic); ok {
+		} else if _, ok := d.Config.SourceFor(topic); ok {
 			names = append(names, topic)
 		}
 	}
 	slices.Sort(names)
-	next := maps.Clone(d.sources())
+	next := maps.Clone(d.Sources())
 	for _, name := range slices.Compact(names) {
 		errs = append(errs, d.resolve(ctx, name, all, entries[name], next))
 	}
 	d.newSources.end()
 	d.current.Store(&next)
-	d.wakeEngines()
-	d.keepQueueTopics(ctx, view, all)
+	d.topology.changed()
+	d.topology.keepQueueTopics(ctx, view, all)
 	d.keepSettings(ctx, view, all)
 	if i := slices.IndexFunc(errs, trouble.NeedsOperator); i >= 0 {
 		return errs[i]
@@ -202,12 +226,12 @@ func (d *discovery) refresh(ctx context.Context) error {
 }
 
 // resolve brings next[name] up to date.
-func (d *discovery) resolve(ctx context.Context, name string, all map[string]topics.Info, stored []byte, next sources) (err error) {
-	src, entry := engine.Source{Journal: d.cfg.JournalTopic(name)}, sourceEntry{}
+func (d *Discovery) resolve(ctx context.Context, name string, all map[string]topics.Info, stored []byte, next sources) (err error) {
+	src, entry := engine.Source{Journal: d.Config.JournalTopic(name)}, SourceEntry{}
 	if len(src.Journal) > header.MaxTopicLength {
 		return fmt.Errorf("topic %s is not read: its name is too long to make its journal's from", name)
 	}
-	settings, configured := d.cfg.SourceFor(name)
+	settings, configured := d.Config.SourceFor(name)
 	if topic, ok := all[name]; ok && configured {
 		if topic.Err != nil {
 			return fmt.Errorf("source %s: %w", name, topic.Err)
@@ -218,12 +242,12 @@ func (d *discovery) resolve(ctx context.Context, name string, all map[string]top
 
 	if stored != nil {
 		if err := json.Unmarshal(stored, &entry); err != nil {
-			return trouble.Refuse("the entry for source %s in topic %s is damaged: %w", name, d.registrySpec().name, err)
+			return trouble.Refuse("the entry for source %s in topic %s is damaged: %w", name, RegistrySpec(d.Config).Name, err)
 		}
-		if entry.Format > sourceEntryFormat {
+		if entry.Format > SourceEntryFormat {
 			return fmt.Errorf("the entry for source %s has format %d: %w", name, entry.Format, wheel.ErrNewerFormat)
 		}
-		if !exists || hexID(journal.ID) != entry.JournalID {
+		if !exists || HexID(journal.ID) != entry.JournalID {
 			return d.journalGone(ctx, name, src, entry, next)
 		}
 	}
@@ -231,7 +255,7 @@ func (d *discovery) resolve(ctx context.Context, name string, all map[string]top
 	if stored == nil {
 		var running bool
 		if exists {
-			running, err = hasWritten(ctx, d.admin, src.Journal)
+			running, err = hasWritten(ctx, d.Admin, src.Journal)
 		}
 		if err == nil && !running && src.Partitions > 0 {
 			running, err = d.mayStart(ctx, settings, src.ID)
@@ -242,7 +266,7 @@ func (d *discovery) resolve(ctx context.Context, name string, all map[string]top
 	}
 
 	if known, ok := next[name]; !ok || known.JournalID != journal.ID || len(journal.InSync) < src.Partitions {
-		if journal, err = d.provision(ctx, d.journalSpec(name, max(src.Partitions, 1)), true); err != nil {
+		if journal, err = d.Provision(ctx, JournalSpec(d.Config, name, max(src.Partitions, 1)), true); err != nil {
 			return err
 		}
 	}
@@ -252,21 +276,21 @@ func (d *discovery) resolve(ctx context.Context, name string, all map[string]top
 			return err
 		}
 	}
-	if entry.SourceID == hexID(src.ID) {
+	if entry.SourceID == HexID(src.ID) {
 		src.Start = entry.Start
 	}
 	next[name] = src
 	return nil
 }
 
-func (d *discovery) register(ctx context.Context, name string, src engine.Source, start string) (sourceEntry, error) {
-	entry := sourceEntry{Format: sourceEntryFormat, JournalID: hexID(src.JournalID)}
+func (d *Discovery) register(ctx context.Context, name string, src engine.Source, start string) (SourceEntry, error) {
+	entry := SourceEntry{Format: SourceEntryFormat, JournalID: HexID(src.JournalID)}
 	if start == config.StartLatest && src.Partitions > 0 {
-		ends, err := kadm.NewClient(d.admin).ListCommittedOffsets(ctx, name)
+		ends, err := kadm.NewClient(d.Admin).ListCommittedOffsets(ctx, name)
 		if err = errors.Join(err, ends.Error()); err != nil {
 			return entry, fmt.Errorf("finding the end of source %s: %w", name, err)
 		}
-		entry.SourceID = hexID(src.ID)
+		entry.SourceID = HexID(src.ID)
 		for p := range int32(src.Partitions) {
 			entry.Start = append(entry.Start, ends[name][p].Offset)
 		}
@@ -275,12 +299,12 @@ func (d *discovery) register(ctx context.Context, name string, src engine.Source
 	if err != nil {
 		return entry, err
 	}
-	return entry, d.registry.Put(ctx, sourceEntryPrefix+name, value)
+	return entry, d.registry.Put(ctx, SourceEntryPrefix+name, value)
 }
 
 // journalGone never starts afresh by itself: that would lose what was pending, and deliver again all
 // that the source still holds.
-func (d *discovery) journalGone(ctx context.Context, name string, src engine.Source, entry sourceEntry, next sources) error {
+func (d *Discovery) journalGone(ctx context.Context, name string, src engine.Source, entry SourceEntry, next sources) error {
 	if _, ok := d.doubts[name]; !ok {
 		d.doubts[name] = time.Now()
 	}
@@ -288,15 +312,15 @@ func (d *discovery) journalGone(ctx context.Context, name string, src engine.Sou
 		return fmt.Errorf("%w: %s", errDoubt, src.Journal)
 	}
 	delete(next, name)
-	if src.Partitions > 0 && !slices.Contains(d.cfg.AbandonJournals, entry.JournalID) {
+	if src.Partitions > 0 && !slices.Contains(d.Config.AbandonJournals, entry.JournalID) {
 		return trouble.Refuse("topic %s, which held the pending messages of %s, was deleted or is hidden by ACLs; "+
 			"to give those up and read the source anew, add abandon_journals: [%q] to the configuration",
 			src.Journal, name, entry.JournalID)
 	}
-	d.log.Warn("a journal was deleted, and with it any messages that were pending", "topic", src.Journal)
-	if err := d.registry.Put(ctx, sourceEntryPrefix+name, nil); err != nil || src.Partitions == 0 {
+	d.Log.Warn("a journal was deleted, and with it any messages that were pending", "topic", src.Journal)
+	if err := d.registry.Put(ctx, SourceEntryPrefix+name, nil); err != nil || src.Partitions == 0 {
 		return err
 	}
-	d.refreshSoon()
+	d.RefreshSoon()
 	return fmt.Errorf("%w: %s", errDoubt, src.Journal)
 }

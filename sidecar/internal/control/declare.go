@@ -1,0 +1,171 @@
+package control
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/sleep"
+	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/declared"
+	"github.com/tarry/tarry/sidecar/internal/topics"
+)
+
+// changeTimeout outlasts a transaction that a dead instance has left open in the registry.
+const changeTimeout = 45 * time.Second
+
+// ErrNotJoined answers a request that comes too early or too late.
+var ErrNotJoined = apitypes.Errorf(http.StatusServiceUnavailable, "this instance is starting or stopping; try again")
+
+// synced returns a view with every change that has been acknowledged.
+func (t *Topology) synced(ctx context.Context) (*view, error) {
+	reg := t.registry.Load()
+	if reg == nil {
+		return nil, ErrNotJoined
+	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if err := reg.Sync(ctx); err != nil {
+		return nil, err
+	}
+	return t.latest()
+}
+
+// change writes what decide asks for, and returns once every instance must go by it.
+func (t *Topology) change(ctx context.Context, decide func(*declared.State) (declared.Writes, error)) (*view, error) {
+	reg := t.registry.Load()
+	if reg == nil {
+		return nil, ErrNotJoined
+	}
+	// A caller that hangs up must not leave a transaction open.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)
+	defer cancel()
+	err := reg.Update(ctx, t.ID+".topology", func() (map[string][]byte, error) {
+		v, err := t.latest()
+		if err != nil {
+			return nil, err
+		}
+		return decide(v.State)
+	})
+	if err != nil {
+		return nil, err
+	}
+	v, err := t.latest()
+	// A no-op waits too, if it repeats what someone else has only just written.
+	sleep.For(ctx, time.Until(v.builtAt.Add(freshFor)))
+	return v, err
+}
+
+// Declare implements api.Topology.
+func (t *Topology) Declare(ctx context.Context, d router.Definitions, dryRun bool) (result apitypes.Declaration, err error) {
+	if dryRun {
+		v, err := t.synced(ctx)
+		if err != nil {
+			return result, err
+		}
+		_, result, err = v.Declare(d)
+		result.DryRun = true
+		return result, err
+	}
+	v, err := t.change(ctx, func(s *declared.State) (writes declared.Writes, err error) {
+		writes, result, err = s.Declare(d)
+		return writes, err
+	})
+	if err != nil {
+		return result, err
+	}
+	if n := result.Created; n != (apitypes.Counts{}) {
+		t.Log.Info("declared", "exchanges", n.Exchanges, "queues", n.Queues, "bindings", n.Bindings)
+	}
+	var queues []router.Queue
+	for _, q := range d.Queues {
+		queues = append(queues, q.WithDefaults())
+	}
+	existing, _ := topics.Describe(ctx, t.Admin) // without it, each topic is looked up
+	for _, err := range t.createTopics(ctx, QueueSpecs(t.Config, v.Topology, queues), existing) {
+		result.Warnings = append(result.Warnings, err.Error())
+	}
+	return result, nil
+}
+
+// Delete implements api.Topology.
+func (t *Topology) Delete(ctx context.Context, kind apitypes.Kind, name string) (result apitypes.Deletion, err error) {
+	_, err = t.change(ctx, func(s *declared.State) (writes declared.Writes, err error) {
+		writes, result, err = s.Delete(kind, name)
+		return writes, err
+	})
+	if err == nil {
+		t.Log.Info("deleted", string(kind), name, "bindings", result.Deleted.Bindings)
+	}
+	return result, err
+}
+
+// List implements api.Topology.
+func (t *Topology) List(ctx context.Context) (apitypes.Listing, error) {
+	v, err := t.synced(ctx)
+	if err != nil {
+		return apitypes.Listing{}, err
+	}
+	return v.Listing(), nil
+}
+
+// Explain implements api.Topology.
+func (t *Topology) Explain(ctx context.Context, request apitypes.RouteRequest) (apitypes.Route, error) {
+	v, err := t.synced(ctx)
+	if err != nil {
+		return apitypes.Route{}, err
+	}
+	route, err := request.Explain(v.Topology, t.Config.Reserved())
+	if err != nil {
+		return route, apitypes.Errorf(http.StatusUnprocessableEntity, "%v", err)
+	}
+	return route, nil
+}
+
+// Pause implements api.Topology.
+func (t *Topology) Pause(ctx context.Context, queue string, paused bool) (apitypes.Pause, error) {
+	result := apitypes.Pause{Queue: queue, Paused: paused}
+	_, err := t.change(ctx, func(s *declared.State) (declared.Writes, error) {
+		writes, err := s.Pause(queue, paused)
+		result.Changed = len(writes) > 0
+		return writes, err
+	})
+	if err == nil && result.Changed {
+		t.Log.Info("a queue was paused or resumed", "queue", queue, "paused", paused)
+	}
+	return result, err
+}
+
+// Downstreams implements api.Topology.
+func (t *Topology) Downstreams(ctx context.Context) ([]apitypes.Downstream, error) {
+	v, err := t.synced(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return v.Downstreams, nil
+}
+
+// Unfederate implements api.Topology.
+func (t *Topology) Unfederate(ctx context.Context, id string) (result apitypes.Deletion, err error) {
+	_, err = t.change(ctx, func(s *declared.State) (writes declared.Writes, err error) {
+		writes, result, err = s.Unfederate(id)
+		return writes, err
+	})
+	return result, err
+}
+
+// QueueNamed asks Kafka only about a queue that it does not know, which may just have been declared.
+func (t *Topology) QueueNamed(ctx context.Context, name string) (*router.Queue, error) {
+	if t.Starting() {
+		return nil, ErrNotJoined
+	}
+	if q := t.Current().Topology.Queue(name); q != nil {
+		return q, nil
+	}
+	v, err := t.synced(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return v.Topology.Queue(name), nil
+}

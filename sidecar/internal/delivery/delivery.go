@@ -1,0 +1,103 @@
+// Package delivery serves the applications that publish, pull and are pushed to over HTTP.
+package delivery
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/control"
+	"github.com/tarry/tarry/sidecar/internal/delivery/publish"
+	"github.com/tarry/tarry/sidecar/internal/delivery/pull"
+	"github.com/tarry/tarry/sidecar/internal/delivery/push"
+)
+
+const (
+	maxPolls       = 1024
+	pullLinger     = 15 * time.Second
+	pushLeaveAfter = 5 * time.Second
+	pushGrace      = 10 * time.Second
+)
+
+// A Service is an instance's.
+type Service struct {
+	topology  *control.Topology
+	running   context.Context
+	publisher *publish.Publisher
+	Puller    *pull.Service
+	pushing   sync.WaitGroup
+}
+
+// Start returns what stops taking messages when ctx ends, and must then be closed.
+func Start(ctx context.Context, t *control.Topology, registry prometheus.Registerer, ready <-chan struct{}) (s *Service, err error) {
+	with := promauto.With(registry)
+	published := with.NewCounter(prometheus.CounterOpts{Name: "tarry_published_messages_total", Help: "Messages published over HTTP."})
+	deliveries := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "tarry_deliveries_total", Help: "Messages pushed, pulled and settled over HTTP.",
+	}, []string{"mode", "queue", "result"})
+	registry.MustRegister(queueCounters{deliveries, t})
+	down := with.NewGaugeVec(prometheus.GaugeOpts{Name: "tarry_push_urls_down", Help: "Push URLs that are paused: they accept no connections, or are unavailable."}, []string{"queue"})
+
+	s = &Service{topology: t, running: ctx}
+	provisionReplies := func(ctx context.Context) error {
+		_, err := t.Provision(ctx, control.RepliesSpec(t.Config), false)
+		return err
+	}
+	if s.publisher, err = publish.New(t.Config, t.Kafka, published, provisionReplies); err != nil {
+		return nil, err
+	}
+	s.Puller, err = pull.New(ctx, pull.Options{
+		Deployment: t.Config.Name, Kafka: t.Kafka, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay,
+		MaxPolls: maxPolls, Linger: pullLinger, Queue: t.QueueNamed,
+		Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "pull"}),
+	})
+	if err != nil {
+		s.publisher.Close()
+		return nil, err
+	}
+	s.pushing.Go(func() {
+		select {
+		case <-ready: // the inbox and the queues' topics exist
+		case <-ctx.Done():
+			return
+		}
+		push.Run(ctx, push.Options{
+			Deployment: t.Config.Name, Kafka: t.Kafka, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay,
+			LeaveAfter: pushLeaveAfter, Grace: pushGrace,
+			Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "push"}), Down: down,
+		}, func() []router.Queue { return t.File().Queues }, t.Reloaded())
+	})
+	return s, nil
+}
+
+// Close waits for pushes first, since an application may publish while it handles one.
+func (s *Service) Close() {
+	s.pushing.Wait()
+	s.Puller.Close()
+	s.publisher.Close()
+}
+
+// Publish implements api.Publisher.
+func (s *Service) Publish(ctx context.Context, request apitypes.PublishRequest) (apitypes.Published, error) {
+	if s.topology.Starting() {
+		return apitypes.Published{}, control.ErrNotJoined
+	}
+	return s.publisher.Publish(ctx, request)
+}
+
+// Control implements api.Controller.
+func (s *Service) Control(ctx context.Context, op string, request apitypes.RescheduleRequest) (apitypes.Outcome, error) {
+	if s.topology.Starting() {
+		return apitypes.Outcome{}, control.ErrNotJoined
+	}
+	// A caller is better told that the outcome is unknown than cut off by a stop.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.running, cancel)()
+	return s.publisher.Control(ctx, op, request)
+}

@@ -1,0 +1,97 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/sidecar/internal/cluster"
+	"github.com/tarry/tarry/sidecar/internal/control"
+	"github.com/tarry/tarry/sidecar/internal/disk"
+	"github.com/tarry/tarry/sidecar/internal/driver"
+	"github.com/tarry/tarry/sidecar/internal/link"
+	"github.com/tarry/tarry/sidecar/internal/metrics"
+)
+
+// Local is the instance that a Service runs in.
+type Local struct {
+	Version   string
+	Started   time.Time
+	Topology  *control.Topology
+	Discovery *control.Discovery
+	Group     *cluster.Group
+	Engines   *driver.Pool
+	Links     *link.Links
+	Disk      *disk.Watch
+	Metrics   *metrics.Metrics
+}
+
+const maxToldCauses = 5
+
+// Report does not wait for the engine, which may be stuck on Kafka just when someone asks.
+func (l *Local) Report() Report {
+	nowMs := time.Now().UnixMilli()
+	host, _ := os.Hostname() // it is only a label
+	r := Report{OverdueMs: max(nowMs-l.Metrics.FirstDueMs.Load(), 0), Links: l.Links.Statuses(), Problems: l.Topology.Log.Lasting()}
+	r.InstanceStatus = apitypes.InstanceStatus{
+		ID: l.Topology.ID, Host: host, State: apitypes.InstanceStarting, Version: l.Version, Started: l.Started.UTC(),
+		DiskFreeBytes: l.Disk.FreeBytes(), ClockSkewMs: l.Metrics.Peers.SkewMs.Load(),
+	}
+	if !l.Topology.Log.Starting() {
+		r.State = apitypes.InstanceReady
+	}
+	r.Totals, r.Lateness = l.Metrics.Totals.Read(nowMs)
+	shards, _ := l.Engines.Shards()
+	for _, s := range shards {
+		held := ShardReport{ID: s.ID, Active: s.Active, Pending: s.Pending, FirstDueMs: s.FirstDueMs, Read: s.Read, Restored: 1}
+		if !s.Active {
+			held.Restored = l.Engines.Restored(s.ID)
+		}
+		r.Shards, r.Pending = append(r.Shards, held), r.Pending+s.Pending
+	}
+	r.InstanceStatus.Shards = len(r.Shards)
+
+	if causes := l.Engines.Blocked(); len(causes) > 0 {
+		if more := len(causes) - maxToldCauses; more > 0 {
+			causes = append(causes[:maxToldCauses], fmt.Sprintf("and %d more", more))
+		}
+		r.Problems = append(r.Problems, "messages are blocked by their target: "+strings.Join(causes, "; "))
+	}
+	r.Problems = append(r.Problems, l.Discovery.Problems()...)
+	if l.Disk.Low() {
+		r.Problems = append(r.Problems, "its disk is nearly full, so it reads no sources")
+	}
+	if skew := time.Duration(r.ClockSkewMs) * time.Millisecond; skew.Abs() > cluster.MaxSkew {
+		r.Problems = append(r.Problems, fmt.Sprintf("its clock differs from the broker's by %s", skew))
+	}
+	if l.Metrics.Peers.Differing.Load() > 0 {
+		r.Problems = append(r.Problems, "its configuration differs from another instance's; its log says where")
+	}
+	return r
+}
+
+// Journals has that of each source, by its name.
+func (l *Local) Journals() map[string]Journal {
+	journals := map[string]Journal{}
+	for name, s := range l.Discovery.Sources() {
+		journals[name] = Journal{ID: control.HexID(s.JournalID), Partitions: s.JournalPartitions}
+	}
+	return journals
+}
+
+// View must be closed.
+func (l *Local) View(ctx context.Context) (*View, error) {
+	shards, end, err := l.Engines.View(ctx)
+	if err != nil {
+		end()
+		return nil, err
+	}
+	view := &View{Close: end}
+	for _, s := range shards {
+		view.Shards = append(view.Shards, ShardView(s))
+	}
+	return view, nil
+}
