@@ -136,11 +136,14 @@ func (m *message) retime(dueMs int64) {
 func (s *Shard) duplicate(in *input) (bool, error) {
 	name, windowMs := dedupePrefix+string(in.req.DedupeID), s.source.DedupeWindow.Milliseconds()
 	note, found, err := s.wheel.Get(name)
-	if firstMs, _ := binary.Varint(note.Payload); err != nil || found && in.sentMs-firstMs < windowMs {
+	firstMs, _ := binary.Varint(note.Payload)
+	sentMs := s.likelySentMs(in)
+	// The first may have been noted by an event time, which a repeat then shares.
+	if err != nil || found && (sentMs-firstMs < windowMs || in.stampMs() == firstMs) {
 		return found, err
 	}
 	return false, s.wheel.Put(wheel.Message{
-		Name: name, Note: true, Payload: binary.AppendVarint(nil, in.sentMs),
+		Name: name, Note: true, Payload: binary.AppendVarint(nil, sentMs),
 		DueMs: max(in.sentMs, in.nowMs) + windowMs + inTimeMs,
 	})
 }
