@@ -68,7 +68,10 @@ func (l *Line) Arrival(cfg *config.Config, number int) (*Arrival, error) {
 	}
 	if l.Journal != "" {
 		m := &a.m
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q %q %d %d %q %x", l.Journal, l.Partition, m.origin, m.target, a.name, m.dueMs, m.attempt, m.key, sha256.Sum256(m.value)))
+		// The occurrences that a series catches up at a window's opening differ in nothing else.
+		occurrence, _ := header.Last(m.headers, header.Occurrence)
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q %q %q %d %d %q %x",
+			l.Journal, l.Partition, m.origin, occurrence, m.target, a.name, m.dueMs, m.attempt, m.key, sha256.Sum256(m.value)))
 		a.identity = batchPrefix + "/" + string(sum[:16])
 	}
 	return a, cmp.Or(l.checkLabels(cfg), l.checkTimes())

@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -141,6 +142,21 @@ func TestALaterExportAddsOnlyWhatIsNew(t *testing.T) {
 	if next.expect("out", "a", "a", "b"); to.wheel.HasNames() {
 		t.Error("the import is remembered for ever")
 	}
+}
+
+func TestOccurrencesThatAreDueTogetherAreAllImported(t *testing.T) {
+	const m = time.Minute
+	old, next := newWorld(t, recurring), newWorld(t, recurring)
+	old.sendSeries("tick", "@every 40m", "slow", "tarry-window", "10:00-11:00", "tarry-catch-up", "all")
+	from := old.take(wheel.NewMemoryStore())
+	from.runFor(121 * m)
+	next.nowMs, next.tokens = old.nowMs, 10
+	to := next.take(wheel.NewMemoryStore())
+	for i, line := range from.export() {
+		to.importLines(strconv.Itoa(i), line)
+	}
+	to.runFor(m)
+	next.expectAll("slow", "tarry-occurrence", after(40*m, 80*m, 120*m)...)
 }
 
 func TestAnExportHoldsDedupeIDsAndSettledReceipts(t *testing.T) {
