@@ -319,7 +319,7 @@ func TestATopicThatHeldDataWithoutCompaction(t *testing.T) {
 }
 
 func TestTopicsThatComeBackWithDefaultsAreMendedWhileItRuns(t *testing.T) {
-	d := deploy(t, "{inbox: {target: out}, queues: [{name: jobs}]}")
+	d := deploy(t, "{inbox: {target: out, allow: [jobs]}, queues: [{name: jobs}]}")
 	d.start()
 	// Whoever creates them again, Tarry included, they get the broker's defaults.
 	d.broker.ControlKey(int16(kmsg.CreateTopics), func(r kmsg.Request) (kmsg.Response, error, bool) {

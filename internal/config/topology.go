@@ -2,6 +2,8 @@ package config
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tarry/tarry/router"
 )
@@ -36,6 +38,7 @@ func (v *validator) topology() {
 		v.acknowledgements(at("queues").item(i, "queue", q.Name), q)
 	}
 	v.exchange(at("inbox"), c.Inbox.source())
+	v.inboxDefault()
 	for i, s := range c.Sources {
 		v.exchange(sourcePlace(i, s), s)
 	}
@@ -55,6 +58,24 @@ func (v *validator) acknowledgements(p place, q router.Queue) {
 		v.fail(p, "the default ack_timeout of %s is longer than max_delay (%s); set a shorter one", timeout, most)
 	default:
 		v.fail(p.key("ack_timeout"), "%s is longer than max_delay (%s), so its leases would be invalid", timeout, most)
+	}
+}
+
+// inboxDefault asks for a list where the inbox's default would shut out the queues' consumers unnoticed: each nack
+// would be a dead letter with attempts left, and each lease one of a message that is being handled.
+func (v *validator) inboxDefault() {
+	in := v.c.Inbox
+	if in.Allow != nil || in.Target+in.Exchange == "" {
+		return
+	}
+	var names []string
+	for _, q := range v.c.Queues {
+		if !q.Hold && q.Name != in.Target {
+			names = append(names, strconv.Quote(q.Name))
+		}
+	}
+	if names != nil {
+		v.fail(at("inbox"), "reaches only its default, so the queues' nacks and leases would be forbidden; add allow: [%s]", strings.Join(names, ", "))
 	}
 }
 

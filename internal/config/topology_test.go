@@ -28,6 +28,8 @@ func TestTheInboxMustTakeAQueuesAcknowledgements(t *testing.T) {
 	const pushed = "queues:\n- name: sms\n  push: {url: 'http://127.0.0.1:8080'}\n"
 	refused(t, [][2]string{
 		{pushed + "inbox: {allow: [mail]}", `:3: queue "sms": push: inbox.allow leaves this queue out`},
+		{"queues: [{name: sms}]\ninbox: {target: out}", `add allow: ["sms"]`},
+		{"queues: [{name: sms}, {name: mail}]\nexchanges: [{name: events}]\ninbox: {exchange: events}", `add allow: ["sms", "mail"]`},
 		{pushed + "  ack_timeout: 2m\nmax_delay: 1m", `:4: queue "sms": ack_timeout: 2m is longer than max_delay (1m)`},
 		{pushed + "max_delay: 10s", `:2: queue "sms": the default ack_timeout of 30s is longer`},
 	})
@@ -36,6 +38,8 @@ func TestTheInboxMustTakeAQueuesAcknowledgements(t *testing.T) {
 		pushed + "inbox: {allow: [mail], target: sms}",
 		pushed + "  ack_timeout: 1m\nmax_delay: 1m",
 		"queues: [{name: sms}]\ninbox: {allow: [mail]}",
+		"queues: [{name: sms}]\ninbox: {target: out, allow: []}",
+		"queues: [{name: sms}, {name: wait, hold: true}]\ninbox: {target: sms}",
 		"queues: [{name: wait, hold: true}]\nmax_delay: 1s",
 	} {
 		mustParse(t, text)
