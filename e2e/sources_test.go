@@ -62,7 +62,7 @@ func TestPartitionsAddedWhileRunning(t *testing.T) {
 func TestMatchingTopicsAddedWhileRunning(t *testing.T) {
 	d, l := deploy(t)
 	// The pattern also fits the journals of the topics that it matches.
-	d.Configure(`sources: [{pattern: '^(NAME.+)\.delay$', target: $1}]`)
+	d.Configure(`sources: [{pattern: '^(NAME.+)\.delay$', target: $1, allow: [NAME-out]}]`)
 	send := func(suffix string) {
 		target, source := d.CreateTopic(suffix, 1), d.CreateTopic(suffix+".delay", 2)
 		l.Send(ledger.Message{Source: source, Partition: 1, Target: target, Untargeted: true, Delay: time.Second})

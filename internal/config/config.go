@@ -174,7 +174,7 @@ func Default() *Config {
 		MaxDelay:          header.DefaultMaxDelay,
 		DelayLevels:       header.DefaultLevels(),
 		MissingTargetWait: 5 * time.Minute,
-		TrimAfter:         24 * time.Hour,
+		TrimAfter:         7 * 24 * time.Hour,
 		MemoryBudget:      64 * MiB,
 		MinFreeDisk:       256 * MiB,
 		Partitioner:       PartitionerMurmur2,

@@ -107,7 +107,7 @@ func (r *releaser) enter(m *message, q *router.Queue) {
 		return
 	}
 	if m.routingKey == nil {
-		m.routingKey = []byte(q.Name) // as through RabbitMQ's default exchange
+		m.routingKey = []byte(q.Name)                                                 // as through RabbitMQ's default exchange
 		if q.DeadLetter.Exchange != "" && q.DeadLetter.RoutingKey == nil && !q.Hold { // its consumer's reject must bring it back
 			m.headers = append(without(m.headers, header.RoutingKey), kgo.RecordHeader{Key: header.RoutingKey, Value: m.routingKey})
 		}
