@@ -92,7 +92,7 @@ func (d *deployment) hasSettings(lines ...string) {
 }
 
 const everyKindOfTopic = `
-inbox: {target: out}
+inbox: {target: out, allow: [jobs]}
 queues: [{name: jobs, rate: 100/s}]
 links: [{name: copy, from: {topic: out}, to: {topic: copies}}]`
 
@@ -319,7 +319,7 @@ func TestATopicThatHeldDataWithoutCompaction(t *testing.T) {
 }
 
 func TestTopicsThatComeBackWithDefaultsAreMendedWhileItRuns(t *testing.T) {
-	d := deploy(t, "{inbox: {target: out}, queues: [{name: jobs}]}")
+	d := deploy(t, "{inbox: {target: out, allow: [jobs]}, queues: [{name: jobs}]}")
 	d.start()
 	// Whoever creates them again, Tarry included, they get the broker's defaults.
 	d.broker.ControlKey(int16(kmsg.CreateTopics), func(r kmsg.Request) (kmsg.Response, error, bool) {
