@@ -39,7 +39,7 @@ fuzz:
 	done
 
 soak:
-	go test ./sidecar/internal/sim -run Promises -seeds 100000 -v -timeout 0
+	go test ./sidecar/internal/engine -run Promises -seeds 100000 -v -timeout 0
 
 lint:
 	go mod tidy -diff

@@ -1,4 +1,4 @@
-package sim
+package engine_test
 
 import (
 	"errors"
@@ -24,7 +24,8 @@ const (
 )
 
 type transaction struct {
-	fate fate
+	fate      fate
+	abandoned bool // by its producer
 	// unmarked lists the journals that have its records and not yet its marker, which Kafka writes late.
 	unmarked []*journal
 }

@@ -1,4 +1,4 @@
-package sim
+package engine_test
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/header"
 )
 
@@ -18,7 +19,7 @@ type kind int
 const (
 	plain kind = iota
 	named
-	paced
+	queued // for a queue that may hold it back, and whose consumers do not answer
 	job
 	recurring
 	cancel
@@ -27,6 +28,10 @@ const (
 const (
 	everyMs        = 2000
 	leastBackoffMs = 400
+
+	// refuseMe is a header for which Kafka refuses a record, everywhere but among the dead letters.
+	refuseMe   = "refuse-me"
+	maxRefused = 3
 )
 
 // A sent is a record that a producer was told is in Kafka, and what has become of it.
@@ -34,8 +39,10 @@ type sent struct {
 	*kgo.Record
 	kind     kind
 	origin   string
+	target   string
 	priority int
 	dueMs    int64
+	safeMs   int64 // the latest clock when it was committed to the journal, or 0
 
 	arrivals int
 	cancel   *sent    // that was sent for it
@@ -59,6 +66,11 @@ type ledger struct {
 	all      []*sent
 	byOrigin map[string]*sent
 	inHand   []held
+	refused  int
+
+	plains   [partitions][]*sent // that are still to arrive
+	waitedMs [partitions]int64   // the latest clock when a due message last waited there
+	slowMs   []int64             // when each release to the queue with a rate was planned
 }
 
 func valueOf(record *kgo.Record, name string) string {
@@ -70,6 +82,9 @@ func (w *world) produce(p int, like *kgo.Record, pairs ...string) *kgo.Record {
 	record := &kgo.Record{
 		Key: like.Key, Value: like.Value, Headers: slices.Clone(like.Headers),
 		Partition: int32(p), Offset: int64(len(w.sources[p])), Timestamp: time.UnixMilli(w.nowMs), Attrs: appendTime,
+	}
+	if w.createTime {
+		record.Attrs = kgo.RecordAttrs{}
 	}
 	for pair := range slices.Chunk(pairs, 2) {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: pair[0], Value: []byte(pair[1])})
@@ -84,15 +99,25 @@ func (w *world) send(k kind, p int, pairs ...string) *sent {
 	switch k {
 	case recurring:
 		s.dueMs = w.nowMs + everyMs
-	case plain, named, paced, job:
-		delayMs := w.rng.Int64N([]int64{1, 100, 5000, 20_000, 600_000}[w.rng.IntN(5)])
-		s.priority, s.dueMs = w.rng.IntN(2), w.nowMs+delayMs
+	case plain, named, queued, job:
+		var delayMs int64
+		if !w.calm {
+			s.priority, delayMs = w.rng.IntN(2), w.rng.Int64N([]int64{1, 100, 5000, 20_000, 600_000}[w.rng.IntN(5)])
+		}
+		s.dueMs = w.nowMs + delayMs
 		pairs = append(pairs, header.Delay, fmt.Sprint(delayMs), header.Priority, fmt.Sprint(s.priority))
 	}
 	if k == named || k == recurring {
 		pairs = append(pairs, header.ID, s.origin)
 	}
-	s.Record = w.produce(p, &kgo.Record{Value: value}, pairs...)
+	s.Record = w.produce(p, &kgo.Record{Key: []byte{byte(w.rng.IntN(3))}, Value: value}, pairs...)
+	s.target = cmp.Or(valueOf(s.Record, header.Target), "out")
+	if k == plain {
+		w.plains[p] = append(w.plains[p], s)
+		if w.createTime && w.chance(100) {
+			s.Timestamp = s.Timestamp.Add(-time.Hour) // that of an event, from which no delay may count
+		}
+	}
 	w.all, w.byOrigin[s.origin] = append(w.all, s), s
 	return s
 }
@@ -107,13 +132,14 @@ func (w *world) act() {
 	p := w.rng.IntN(partitions)
 	switch roll := w.rng.IntN(100); {
 	case roll < 6:
-		for range 1 + w.rng.IntN(10) {
-			w.send(plain, p)
-		}
+		w.sendPlains(p)
 	case roll < 14:
 		w.send(named, p)
 	case roll < 18:
-		w.send(paced, p, header.Target, "slow")
+		target := []string{"slow", "slow", "mail", bounded, "later"}[w.rng.IntN(5)]
+		for range 1 + w.rng.IntN(4) {
+			w.send(queued, p, header.Target, target)
+		}
 	case roll < 23:
 		w.send(job, p, header.Target, "jobs")
 	case roll < 24 && w.chance(3):
@@ -121,6 +147,22 @@ func (w *world) act() {
 	case roll < 50 && len(w.all) > 0:
 		if s := w.all[w.rng.IntN(len(w.all))]; s.kind == named && s.cancel == nil {
 			w.sendCancel(s, w.nearly(int(s.Partition)))
+		}
+	}
+}
+
+// sendPlains sends a burst: mostly to the usual topic, and otherwise to one that is new or missing.
+func (w *world) sendPlains(p int) {
+	target := "out"
+	if w.chance(3) {
+		target = []string{"new-1", "new-2", "appears", "gone"}[w.rng.IntN(4)]
+	}
+	for range 1 + w.rng.IntN(10) {
+		if w.refused < maxRefused && w.chance(50) {
+			w.refused++
+			w.send(plain, p, header.Target, target, refuseMe, "yes")
+		} else {
+			w.send(plain, p, header.Target, target)
 		}
 	}
 }
@@ -142,34 +184,54 @@ func (w *world) stopRecurring() {
 }
 
 // deliver is told of each step that commits.
-func (w *world) deliver(st *step) {
-	for p, plan := range st.plans {
-		if plan == nil {
-			continue
-		}
+func (w *world) deliver(c *commit) {
+	for _, plan := range c.Plans {
 		for _, record := range plan.Output {
 			s := w.byOrigin[valueOf(record, header.Origin)]
 			switch {
 			case record.Topic == source:
 				w.produce(int(record.Partition), record)
-			case s == nil || record.Topic == "tarry.dlq":
+			case s == nil:
 				w.violate("a stray record on %s: %v", record.Topic, record.Headers)
 			case record.Topic == "replies":
 				s.replies = append(s.replies, valueOf(record, header.Result))
-			case record.Topic == "jobs.dlq":
-				s.dead++
+			case strings.HasSuffix(record.Topic, ".dlq"):
+				w.die(s, record, c.clockMs)
 			default:
-				w.arrive(s, record, st.clockMs, st.readTo[p])
+				w.arrive(s, record, c.planning)
 			}
 		}
+		p := plan.Shard.Partition
+		w.plains[p] = slices.DeleteFunc(w.plains[p], func(s *sent) bool {
+			if s.safeMs == 0 && plan.Parked && s.Offset < c.readTo[p] {
+				s.safeMs = w.latestClockMs
+			}
+			return s.arrivals+s.dead > 0
+		})
 	}
 }
 
-func (w *world) arrive(s *sent, record *kgo.Record, clockMs, readTo int64) {
-	dueMs := s.dueMs
+// die takes a dead letter, which must have a cause.
+func (w *world) die(s *sent, record *kgo.Record, clockMs int64) {
+	s.dead++
+	switch death, _ := dlq.Read(record.Headers); {
+	case s.kind == job && record.Topic == "jobs.dlq":
+	case s.target == bounded && death.Reason == dlq.MaxLength && w.boundedEnd >= maxLength:
+		w.count("messages over a max_length")
+	case strings.HasSuffix(s.target, "gone") && clockMs >= s.dueMs+missingWaitMs:
+		w.count("messages for a missing topic")
+	case valueOf(record, refuseMe) != "" && death.Reason == dlq.Undeliverable && clockMs >= s.dueMs:
+		w.count("messages refused")
+	default:
+		w.violate("lost: %s for %s became a dead letter: %s", s.origin, s.target, death.Error)
+	}
+}
+
+func (w *world) arrive(s *sent, record *kgo.Record, at planning) {
+	dueMs, clockMs := s.dueMs, at.clockMs
 	if s.kind == recurring {
-		// The series starts by the clock of the instance that read it, if that is behind the broker's.
-		if occurrence, _ := strconv.ParseInt(valueOf(record, header.Occurrence), 10, 64); s.arrivals == 0 && occurrence < dueMs {
+		// The series starts by the clock of the instance that read it, if that is behind the broker's or the timestamp is not trusted.
+		if occurrence, _ := strconv.ParseInt(valueOf(record, header.Occurrence), 10, 64); s.arrivals == 0 && (occurrence < dueMs || w.createTime) {
 			s.dueMs = occurrence
 		} else if occurrence != s.dueMs+int64(s.arrivals)*everyMs {
 			w.violate("doubled or lost: %s fired for %d as its occurrence %d", s.origin, occurrence-s.dueMs, s.arrivals)
@@ -179,19 +241,49 @@ func (w *world) arrive(s *sent, record *kgo.Record, clockMs, readTo int64) {
 	if s.arrivals++; clockMs < dueMs {
 		w.violate("early: %s, of kind %d, delivery %d, by %d ms", s.origin, s.kind, s.arrivals, dueMs-clockMs)
 	}
-	if !slices.Equal(record.Value, s.Value) {
+	if !slices.Equal(record.Value, s.Value) || !slices.Equal(record.Key, s.Key) || strings.TrimSuffix(record.Topic, "-topic") != s.target {
 		w.violate("changed: %s", s.origin)
 	}
-	switch s.kind {
-	case plain:
-		for _, other := range w.all {
-			if other.kind == plain && other.arrivals == 0 && other.Partition == s.Partition && other.priority == s.priority &&
-				other.Offset < readTo && cmp.Or(cmp.Compare(other.dueMs, s.dueMs), cmp.Compare(other.Offset, s.Offset)) < 0 {
-				w.violate("out of order: %s overtook %s", s.origin, other.origin)
+	if at.paused[s.target] {
+		w.violate("early: %s, while queue %s was paused", s.origin, s.target)
+	}
+	switch {
+	case s.kind == plain && !w.createTime: // there the due times depend on when they were read
+		w.checkOrder(s, at.readTo[s.Partition])
+	case s.kind == job:
+		w.handle(s, record)
+	case s.target == "slow":
+		w.slowMs = append(w.slowMs, clockMs)
+	case s.target == bounded:
+		// Each instance goes by the last length that it has seen.
+		if record.Offset, w.boundedEnd = w.boundedEnd, w.boundedEnd+1; w.boundedEnd-w.boundedRead > instances*maxLength {
+			w.violate("the queue with a max_length has %d messages", w.boundedEnd-w.boundedRead)
+		}
+	}
+}
+
+// checkOrder excuses only a message that may have been due, and waiting for its topic, before an earlier one was read.
+func (w *world) checkOrder(s *sent, readTo int64) {
+	for _, other := range w.plains[s.Partition] {
+		known := other.Offset < s.Offset || other.safeMs != 0 && other.safeMs < s.dueMs || other.Offset < readTo && w.waitedMs[s.Partition] < s.dueMs
+		if known && other.arrivals+other.dead == 0 && other.priority == s.priority && other.target == s.target && other.Key[0] == s.Key[0] &&
+			valueOf(other.Record, refuseMe) == "" && cmp.Or(cmp.Compare(other.dueMs, s.dueMs), cmp.Compare(other.Offset, s.Offset)) < 0 {
+			w.violate("out of order: %s overtook %s on the way to %s", s.origin, other.origin, s.target)
+		}
+	}
+}
+
+// auditRate allows each instance its burst.
+func (w *world) auditRate() {
+	const burst = 2 * instances
+	slices.Sort(w.slowMs)
+	for i, fromMs := range w.slowMs {
+		for n, untilMs := range w.slowMs[i:] {
+			if !w.wildClocks && int64(n) > burst+(untilMs-fromMs)*slowRate/1000 {
+				w.violate("too fast: %d messages in %d ms", n+1, untilMs-fromMs)
+				return
 			}
 		}
-	case job:
-		w.handle(s, record)
 	}
 }
 
@@ -215,6 +307,9 @@ func (w *world) handle(s *sent, record *kgo.Record) {
 
 // consume settles leases, soon or late, twice or on the wrong partition, or never.
 func (w *world) consume() {
+	if w.chance(40) {
+		w.boundedRead = w.boundedEnd
+	}
 	w.inHand = slices.DeleteFunc(w.inHand, func(h held) bool {
 		if !w.calm && !w.chance(30) {
 			return false
@@ -238,6 +333,7 @@ func (w *world) consume() {
 
 // audit comes after the backlog has drained.
 func (w *world) audit() {
+	w.auditRate()
 	for _, s := range w.all {
 		if s.cancel != nil {
 			replies := strings.Join(s.cancel.replies, " and ")
@@ -253,7 +349,7 @@ func (w *world) audit() {
 		case s.kind == cancel || s.kind == recurring:
 		case outcomes < s.least:
 			w.violate("lost: %s had %d outcomes of %d", s.origin, outcomes, s.least)
-		case outcomes > s.most || s.dead > 0 && s.arrivals != attempts:
+		case outcomes > s.most || s.kind == job && s.dead > 0 && s.arrivals != attempts:
 			w.violate("doubled: %s had %d deliveries and %d dead letters", s.origin, s.arrivals, s.dead)
 		}
 		w.counts["deliveries"] += s.arrivals

@@ -1,0 +1,120 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/tarry/tarry/internal/header"
+)
+
+// quietWorld has no faults, and one instance with two engines that has taken all the shards.
+func quietWorld(t *testing.T) *world {
+	w := newWorld(newSetup(t), 0)
+	w.calm, w.instances[0].engines, w.instances[0].stepBytes = true, 2, 4096
+	w.runFor(3000)
+	t.Cleanup(func() {
+		for _, violation := range w.violations {
+			t.Error(violation)
+		}
+	})
+	return w
+}
+
+func (w *world) runFor(ms int64) {
+	for endMs := w.nowMs + ms; w.nowMs < endMs; w.tick() {
+		w.nowMs += 50
+	}
+}
+
+func (w *world) journalEnds() (ends [partitions]int64) {
+	for p, j := range w.journals {
+		ends[p] = j.end
+	}
+	return ends
+}
+
+func (w *world) sendMany(count int, k kind, target string) {
+	for i := range count {
+		w.send(k, i%partitions, header.Target, target)
+	}
+}
+
+func (w *world) outcomes() (arrivals, dead int) {
+	for _, s := range w.all {
+		arrivals, dead = arrivals+s.arrivals, dead+s.dead
+	}
+	return arrivals, dead
+}
+
+func TestWaitingWritesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind   kind
+		target string
+		hold   func(w *world, on bool)
+	}{
+		"a missing topic":      {plain, "appears", func(w *world, on bool) { w.appeared = !on }},
+		"a named message":      {named, "appears", func(w *world, on bool) { w.appeared = !on }},
+		"an offline partition": {plain, "out", func(w *world, on bool) { w.offline = on }},
+		"a paused queue":       {queued, "mail", func(w *world, on bool) { w.paused = map[string]bool{"mail": on} }},
+		"an unknown length":    {queued, bounded, func(w *world, on bool) { w.unmeasurable = on }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := quietWorld(t)
+			c.hold(w, true)
+			for range 10 {
+				w.sendMany(30, c.kind, c.target)
+				w.runFor(300)
+			}
+			before := w.journalEnds()
+			if w.runFor(missingWaitMs - 10_000); w.journalEnds() != before {
+				t.Errorf("the journals grew from %v to %v", before, w.journalEnds())
+			}
+			if arrivals, dead := w.outcomes(); arrivals+dead == len(w.all) {
+				t.Error("nothing waited")
+			}
+			c.hold(w, false)
+			w.drain()
+		})
+	}
+}
+
+func TestASlowLookupDelaysNoOtherMessage(t *testing.T) {
+	w := quietWorld(t)
+	w.silentTopic = "new-1"
+	w.sendMany(30, plain, "new-1")
+	w.sendMany(30, plain, "new-2")
+	w.runFor(50)
+	if arrivals, _ := w.outcomes(); arrivals != 30 {
+		t.Errorf("%d messages arrived, want the 30 for the other topic", arrivals)
+	}
+}
+
+func TestAnInstancesEnginesShareAMaxLength(t *testing.T) {
+	w := quietWorld(t)
+	w.sendMany(30, queued, bounded)
+	w.drain()
+	if arrivals, _ := w.outcomes(); arrivals != maxLength {
+		t.Errorf("%d messages arrived, want %d", arrivals, maxLength)
+	}
+}
+
+// One whose wait is up must not queue at the gate again, and so start its wait again.
+func TestARateDoesNotKeepMessagesWaitingForAMissingTopic(t *testing.T) {
+	w := quietWorld(t)
+	for range 20 {
+		w.send(queued, 0, header.Target, "slow-and-gone")
+	}
+	w.runFor(missingWaitMs + 90_000)
+	if _, dead := w.outcomes(); dead != 2 {
+		t.Errorf("%d dead letters, want the 2 that were let through a minute apart", dead)
+	}
+}
+
+func TestARefusalAmongAShardsFirstMessagesDoesNotCostIt(t *testing.T) {
+	w := newWorld(newSetup(t), 0)
+	w.calm = true
+	w.send(plain, 0, refuseMe, "yes")
+	w.sendMany(9, plain, "out")
+	if w.drain(); w.violations != nil || w.counts["messages refused"] != 1 {
+		t.Error(w.violations, w.counts)
+	}
+}

@@ -1,0 +1,285 @@
+package engine_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/engine"
+	"github.com/tarry/tarry/sidecar/internal/shard"
+	"github.com/tarry/tarry/sidecar/internal/topics"
+	"github.com/tarry/tarry/wheel"
+)
+
+const (
+	source     = "orders"
+	partitions = 3
+	instances  = 3
+
+	stormTicks   = 300
+	calmTicks    = 1000
+	maxCalmMoves = 200
+)
+
+// These are as the configuration has them.
+const (
+	attempts      = 3
+	leaseMs       = 3000
+	slowRate      = 5
+	bounded       = "bounded"
+	maxLength     = 4
+	missingWaitMs = 300_000
+)
+
+const configuration = `
+kafka: {session_timeout: 60s}
+missing_target_wait: 5m
+sources: [{topic: orders, target: out, allow: ['*']}]
+queues:
+  - {name: jobs, ack_timeout: 3s, retry: {attempts: 3, initial: 500ms}}
+  - {name: slow, rate: 5/s}
+  - {name: mail}
+  - {name: bounded, max_length: 4}
+  - {name: slow-and-gone, topic: gone, rate: 1/m}
+`
+
+// laterQueue is declared in the course of a history. Until then messages for it wait for a topic of its name.
+const laterQueue = `  - {name: later, topic: later-topic}`
+
+var journalID, sourceID = shard.TopicID{1}, shard.TopicID{2}
+
+// A bug is planted to show that the checker would notice it.
+type bug int
+
+const (
+	noBug bug = iota
+	noFencing
+	writesFirst // the disk is written before the commit
+	roundsDown
+	keepsOverlay // a step goes ahead though the one that it was planned on has aborted
+)
+
+// A setup is what all histories share.
+type setup struct {
+	cfg                 *config.Config
+	topology, withLater *router.Topology
+	journalsBySource    map[string]engine.Source
+}
+
+// A world is one seed's history.
+type world struct {
+	setup
+	rng  *rand.Rand
+	bug  bug
+	calm bool
+
+	nowMs         int64
+	latestClockMs int64 // the furthest that any instance's clock has been
+	wildClocks    bool
+	// createTime says that the source has its producers' timestamps. The clocks are then all right.
+	createTime, distrusted bool
+
+	sources      [partitions][]*kgo.Record
+	journals     [partitions]*journal
+	transactions []*transaction // that are open or unmarked
+	groupOffsets [partitions]engine.NoteOffset
+	instances    [instances]*instance
+	owners       [partitions]int
+
+	paused                  map[string]bool
+	appeared                bool   // the topic "appears" has
+	offline                 bool   // partition 0 of "out" is
+	silentTopic             string // a lookup of it is never answered
+	unmeasurable            bool
+	boundedEnd, boundedRead int64
+
+	ledger
+	counts     map[string]int
+	violations []string
+}
+
+func (w *world) count(what string) { w.counts[what]++ }
+
+func (w *world) violate(format string, args ...any) {
+	w.violations = append(w.violations, fmt.Sprintf(format, args...))
+}
+
+// chance is true one time in n, until the calm.
+func (w *world) chance(n int) bool { return !w.calm && w.rng.IntN(n) == 0 }
+
+func newWorld(s setup, seed uint64) *world {
+	w := &world{
+		setup: s, rng: rand.New(rand.NewPCG(seed, 0)),
+		nowMs: 1_800_000_000_000, counts: map[string]int{}, ledger: ledger{byOrigin: map[string]*sent{}},
+	}
+	w.nowMs += w.rng.Int64N(1 << 30)
+	for p := range w.journals {
+		w.journals[p] = new(journal)
+	}
+	for i := range w.instances {
+		in := &instance{
+			world: w, name: fmt.Sprint(i), engines: 1 + w.rng.IntN(2), stepBytes: 600 << w.rng.IntN(5),
+			budgetBytes: []int64{0, 4 << 10, 1 << 20}[w.rng.IntN(3)],
+		}
+		for p := range in.disks {
+			in.disks[p] = &disk{wheel.NewMemoryStore(), func(changes int) (int, bool) { return w.rng.IntN(changes + 1), w.chance(60) }}
+		}
+		w.instances[i] = in
+	}
+	return w
+}
+
+func simulate(s setup, seed uint64, planted bug) *world {
+	w := newWorld(s, seed)
+	clocks := w.rng.IntN(4)
+	w.bug, w.wildClocks, w.createTime = planted, clocks == 0, clocks == 1
+	for range stormTicks {
+		w.nowMs += 1 + w.rng.Int64N(80)
+		w.act()
+		w.fault()
+		w.tick()
+	}
+
+	w.calm, w.topology, w.paused, w.appeared, w.offline = true, w.withLater, nil, true, false
+	w.stopRecurring()
+	for _, in := range w.instances {
+		in.skewMs, in.resumeMs = 0, 0
+	}
+	w.drain()
+	return w
+}
+
+func (w *world) drain() {
+	for tick := 0; tick < calmTicks && (tick%10 != 0 || !w.drained()); tick++ {
+		w.nowMs += 1 + int64(min(tick*tick, 20_000)) // ever faster, to get through the long delays
+		w.tick()
+	}
+	if !w.drained() {
+		w.violate("the backlog did not drain")
+	}
+	w.audit()
+}
+
+func (w *world) tick() {
+	for _, in := range w.instances {
+		in.tick()
+	}
+	w.consume()
+}
+
+// coordinate is Kafka's part: it times transactions out, and writes markers.
+func (w *world) coordinate() {
+	w.transactions = slices.DeleteFunc(w.transactions, func(txn *transaction) bool {
+		if txn.fate == open && (w.chance(300) || txn.abandoned && (w.calm || w.chance(4))) {
+			txn.fate = aborted
+		}
+		for txn.fate != open && len(txn.unmarked) > 0 && !w.chance(4) {
+			txn.mark()
+		}
+		return txn.fate != open && len(txn.unmarked) == 0
+	})
+}
+
+func (w *world) describe(name string) topics.Info {
+	info := topics.Info{Name: name, InSync: []int{1}, MaxBytes: 1 << 20, Operations: math.MinInt32}
+	switch {
+	case name == "gone", name == "later", name == "appears" && !w.appeared:
+		info.Err, info.InSync = kerr.UnknownTopicOrPartition, nil
+	case name == source, name == w.cfg.JournalTopic(source):
+		info.InSync = slices.Repeat([]int{1}, partitions)
+	case name == "out" && w.offline:
+		info.InSync = []int{0, 1}
+	case name == "out":
+		info.InSync = []int{1, 1}
+	}
+	return info
+}
+
+func (w *world) fault() {
+	if !w.chance(7) {
+		return
+	}
+	in, p := w.instances[w.rng.IntN(instances)], w.rng.IntN(partitions)
+	kinds := []struct {
+		name string
+		do   func()
+	}{
+		{"crashes", in.crash},
+		{"handovers", func() { w.owners[p] = w.rng.IntN(instances) }},
+		{"paused instances", func() { in.resumeMs, w.owners[p] = w.nowMs+w.rng.Int64N(3000), w.rng.IntN(instances) }},
+		{"compactions", func() { w.journals[p].compact(1 + w.rng.IntN(5)) }},
+		{"snapshots", func() { in.snapshots[p] = in.disks[p].content() }},
+		{"stale or empty disks", func() { in.crash(); in.disks[p].replace(in.snapshots[p]) }},
+		{"damaged disks", func() {
+			in.crash()
+			if content := in.disks[p].content(); len(content) > 0 {
+				i := w.rng.IntN(len(content))
+				in.disks[p].replace(slices.Delete(content, i, i+1))
+			}
+		}},
+		{"clock steps", func() {
+			if w.wildClocks {
+				in.skewMs = []int64{0, 0, 2000, -2000, 60_000, -60_000}[w.rng.IntN(6)]
+			} else if !w.createTime {
+				in.skewMs = w.rng.Int64N(200) - 100
+			}
+		}},
+		{"changes to targets and queues", w.change},
+	}
+	kind := kinds[w.rng.IntN(len(kinds))]
+	w.count(kind.name)
+	kind.do()
+}
+
+func (w *world) change() {
+	switch w.rng.IntN(8) {
+	case 0:
+		w.topology = w.withLater
+	case 1:
+		w.appeared = true
+	case 2, 3:
+		w.offline = !w.offline
+	case 4, 5:
+		w.paused = map[string]bool{"mail": !w.paused["mail"], "slow": w.chance(3)}
+	default:
+		w.outage()
+	}
+}
+
+// outage stops every instance, and meanwhile cancels some messages on other partitions than theirs.
+func (w *world) outage() {
+	for _, in := range w.instances {
+		in.crash()
+		in.resumeMs = w.nowMs + w.rng.Int64N(1000)
+	}
+	for _, s := range w.all {
+		if s.kind == named && s.cancel == nil && s.arrivals == 0 && s.Timestamp.UnixMilli() < w.nowMs && w.chance(2) {
+			w.sendCancel(s, (int(s.Partition)+1)%partitions)
+			s.cancel.mustWin = !w.wildClocks // a leap of the clock ends the barrier's patience
+			w.count("cancels during an outage")
+		}
+	}
+}
+
+func (w *world) drained() bool {
+	done := 0
+	for _, in := range w.instances {
+		for _, d := range in.drivers {
+			if d.commit != nil {
+				return false
+			}
+			for _, r := range d.engine.Report() {
+				if p := r.ID.Partition; w.instances[w.owners[p]] == in && r.Active && r.Pending == 0 && r.Read == int64(len(w.sources[p])) {
+					done++
+				}
+			}
+		}
+	}
+	return done == partitions && len(w.inHand) == 0
+}
