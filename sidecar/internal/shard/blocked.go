@@ -51,7 +51,7 @@ func topicOf(track string) (topic string, partition int32) {
 	return topic, AnyPartition
 }
 
-// leavesUntilMs says which messages may leave a blocked track now: those that began to wait by the time returned.
+// leavesUntilMs says which messages may leave a blocked track now: those that lie there at or before the time returned.
 func (s *Shard) leavesUntilMs(track string, step *Step) int64 {
 	if track[:1] == forLength {
 		if q := step.Router.Queue(track[1:]); q == nil || q.MaxLength == nil || step.Backlogs.Knows(q) {
@@ -89,7 +89,7 @@ func (r *releaser) releaseBlocked() (err error) {
 		untilMs := r.leavesUntilMs(track, &r.step)
 		may := func(uint8) bool { return r.hasRoom() && r.leavesUntilMs(track, &r.step) >= untilMs }
 		if r.from = track; untilMs != math.MinInt64 && err == nil {
-			err = r.wheel.ReleaseTrackUntil(track, untilMs, r.trackedNamedMs(), may, r.take)
+			err = r.wheel.ReleaseTrackUntil(track, untilMs, r.horizon.ms, may, r.take)
 		}
 		if r.wheel.HasTrack(track) {
 			r.noteBlocked(track)
@@ -119,7 +119,11 @@ func (r *releaser) behind(m *message, tracks ...string) bool {
 	return i >= 0
 }
 
-func (r *releaser) block(m *message, track string) {
+// block places m by its due time, which keeps the order whatever the clocks of the shard's owners say.
+func (r *releaser) block(m *message, track string) { r.blockAt(m, track, m.dueMs) }
+
+// blockAt places m no later than when it began to wait, so that it is looked at by the time that its wait is up.
+func (r *releaser) blockAt(m *message, track string, atMs int64) {
 	nowMs := r.step.NowMs
 	if m.waitingSinceMs == 0 || m.waitingSinceMs > nowMs {
 		m.waitingSinceMs = nowMs
@@ -129,7 +133,7 @@ func (r *releaser) block(m *message, track string) {
 		r.park(m, nowMs+min(max((nowMs-m.waitingSinceMs)/4, minRecheckMs), maxRecheckMs), 0)
 		return
 	}
-	r.park(m, m.waitingSinceMs, m.priority)
+	r.park(m, min(atMs, m.waitingSinceMs), m.priority)
 	r.deferred[len(r.deferred)-1].Track = track
 	r.noteBlocked(track)
 }
@@ -152,23 +156,22 @@ func (r *releaser) turnedAway(m *message, q *router.Queue, topic string, partiti
 		if wait := r.cfg.MissingTargetWait; max(sinceMs, m.waitingSinceMs)+wait.Milliseconds() <= r.step.NowMs {
 			r.stuck(*m, q, dlq.Undeliverable, fmt.Sprintf("%s (waited %s)", why, header.FormatDuration(wait)))
 			return
+		} else if r.from != "" && partition == AnyPartition && r.from[1:] == topic {
+			// It began to wait after it was due. Placed by that, it is not looked at again until its wait is up.
+			r.blockAt(m, r.topicTrack(topic), wheel.Never)
+			return
 		}
 	}
-	switch {
-	case partition != AnyPartition:
+	if partition != AnyPartition {
 		r.block(m, partitionTrack(topic, partition))
-	case r.step.Router.Queue(topic) == nil:
-		r.block(m, forName+topic)
-	default:
-		r.block(m, forTopic+topic)
+	} else {
+		r.block(m, r.topicTrack(topic))
 	}
 }
 
-// trackedNamedMs is the horizon for a track. There a named message is due when it is let through, so the source must
-// have been read up to now.
-func (r *releaser) trackedNamedMs() int64 {
-	if r.horizon.ms < r.step.NowMs {
-		return math.MinInt64
+func (r *releaser) topicTrack(topic string) string {
+	if r.step.Router.Queue(topic) == nil {
+		return forName + topic
 	}
-	return wheel.Never
+	return forTopic + topic
 }

@@ -3,10 +3,12 @@ package shard
 import (
 	"fmt"
 	"iter"
+	"math"
 
 	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/calendar"
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/wheel"
 )
 
 // Gates holds back the queues that are paused or have a rate. Their due messages wait on disk, in a track of
@@ -53,6 +55,15 @@ func (r *releaser) releaseWaiting() (err error) {
 	return err
 }
 
+// trackedNamedMs is the horizon at a gate. There a named message is due when it is let through, so the source must
+// have been read up to now.
+func (r *releaser) trackedNamedMs() int64 {
+	if r.horizon.ms < r.step.NowMs {
+		return math.MinInt64
+	}
+	return wheel.Never
+}
+
 // open keeps a rate's gate shut while what lies behind it is not known, or a message would spend its turn on
 // waiting there, and lose its place.
 func (r *releaser) open(q *router.Queue, priority uint8) bool {
@@ -81,6 +92,9 @@ func (r *releaser) gate(m *message, q *router.Queue) bool {
 	if r.awaitWindow(m, open) {
 		return false
 	}
+	if r.hasWaitedInVain(m, q) {
+		return true
+	}
 	if !r.atGate && (r.wheel.HasTrack(q.Name) || r.queued[q] || !r.open(q, m.priority)) {
 		m.waitingSinceMs = 0
 		r.park(m, m.dueMs, m.priority)
@@ -97,6 +111,17 @@ func (r *releaser) gate(m *message, q *router.Queue) bool {
 		m.sentMs = r.step.NowMs // a pause is not lateness
 	}
 	return true
+}
+
+// hasWaitedInVain reports whether m has been through the gate, and comes back from a topic that is still missing. It
+// will not be sent, and at the gate its wait would start again, for ever.
+func (r *releaser) hasWaitedInVain(m *message, q *router.Queue) bool {
+	topic := q.TopicFor(m.priority, m.again)
+	if r.from == "" || r.from != r.topicTrack(topic) {
+		return false
+	}
+	verdict, _ := r.step.Targets.Ready(topic, AnyPartition)
+	return verdict == Missing
 }
 
 // awaitWindow parks m if a window is shut, either now or at its due time. The second matters after an outage, when

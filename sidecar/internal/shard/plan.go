@@ -82,6 +82,8 @@ func (s *Shard) Plan(step Step) (*Plan, error) {
 		if p.Work, err = s.wheel.Advance(step.NowMs, step.AdvanceBytes); err != nil {
 			return nil, err
 		}
+	} else if s.planned.Source.Offset < 0 {
+		step.Park = true // so that Undo has a place in the source to go back to
 	}
 	defer func() {
 		s.wheel.Applied() // to the overlay
@@ -156,7 +158,7 @@ func (s *Shard) Undo() (reread bool, err error) {
 	if slices.ContainsFunc(first.Journal[landed:], func(r *kgo.Record) bool { return r.Offset != unsent }) {
 		return false, ErrFenced
 	}
-	if reread = s.read != s.committed.Source; !s.claimed || reread && s.committed.Source.Topic != s.reading {
+	if reread = s.read != s.committed.Source; reread && (!s.claimed || s.committed.Source.Topic != s.reading) {
 		return false, errors.New("it had yet to commit a place in its source")
 	}
 	s.overlay.Undo(len(s.uncommitted))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/shard"
@@ -37,6 +38,7 @@ type Catalog struct {
 	// changed says that a producer which has used some topic would miss a change to it.
 	changed bool
 
+	murmur2 kgo.TopicPartitioner // which is slow to make
 	steps   int
 	untried int // topics that the last step turned away only because another was on trial
 }
@@ -57,7 +59,7 @@ type target struct {
 
 // NewCatalog returns a catalog that wants the topics in use looked up again at an interval.
 func NewCatalog(refreshEvery time.Duration) *Catalog {
-	return &Catalog{refreshEvery: refreshEvery, targets: map[string]*target{}}
+	return &Catalog{refreshEvery: refreshEvery, targets: map[string]*target{}, murmur2: kgo.StickyKeyPartitioner(nil).ForTopic("")}
 }
 
 // SetTime must come before the other calls.
@@ -174,6 +176,10 @@ func (c *Catalog) judge(t *target) shard.Verdict {
 	default:
 		if !t.partial {
 			t.blocked = trouble.Spell{}
+		}
+		// Refusals that stopped long ago are no part of a later wait, though nothing has been committed since.
+		if !t.missingSince.IsZero() && c.now.Sub(t.rest.until) > maxStall && c.now.Sub(t.deniedUntil) > maxStall {
+			t.missingSince = time.Time{}
 		}
 		return shard.Go
 	}

@@ -31,7 +31,6 @@ type Step struct {
 	// NoTrials lets any number of suspect topics into the step.
 	NoTrials bool
 
-	murmur2 kgo.TopicPartitioner
 	sent    map[*target]*sending
 	lastTo  *sending
 	trial   *target
@@ -48,7 +47,7 @@ type sending struct {
 // Begin starts a step, which End must follow before the next.
 func (c *Catalog) Begin() *Step {
 	c.steps++
-	return &Step{Catalog: c, murmur2: kgo.StickyKeyPartitioner(nil).ForTopic(""), sent: map[*target]*sending{}}
+	return &Step{Catalog: c, sent: map[*target]*sending{}}
 }
 
 // Look returns a step that is only asked what is Ready.
