@@ -27,7 +27,9 @@ func (e *Engine) barrierPatience() deadline {
 
 // askReaders returns how long it is until the barrier needs another look.
 func (e *Engine) askReaders(h *holding) time.Duration {
-	if h.barrier.patience.left(e.now) == 0 {
+	if e.now.Before(h.barrier.patience.from) { // a clock that was set back says nothing of the other readers
+		h.barrier.patience = e.barrierPatience()
+	} else if h.barrier.patience.left(e.now) == 0 {
 		e.pass(h)
 		return 0
 	}
