@@ -9,6 +9,7 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/api"
 	"github.com/tarry/tarry/sidecar/internal/calls"
 	"github.com/tarry/tarry/sidecar/internal/control"
+	"github.com/tarry/tarry/sidecar/internal/export"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 )
 
@@ -16,7 +17,7 @@ import (
 // ends nothing.
 func (s *Sidecar) serveQueries(ctx context.Context, local *inspect.Local, chores *sync.WaitGroup) {
 	board := calls.NewBoard(s.instance, control.QueriesSpec(s.cfg).Name)
-	service := inspect.New(s.instance, s.cfg, local, s.admin, board)
+	service := export.New(inspect.New(local, board), local, board)
 	s.inspector.Store(service)
 	chores.Go(func() {
 		s.listen(ctx, board)

@@ -25,6 +25,7 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/doctor"
 	"github.com/tarry/tarry/sidecar/internal/driver"
+	"github.com/tarry/tarry/sidecar/internal/export"
 	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/link"
 	"github.com/tarry/tarry/sidecar/internal/metrics"
@@ -80,7 +81,7 @@ type Sidecar struct {
 	links     *link.Links
 	opts      []kgo.Opt
 	admin     *kgo.Client
-	inspector atomic.Pointer[inspect.Service] // nil until the group is being joined
+	inspector atomic.Pointer[export.Service] // nil until the group is being joined
 
 	ready chan struct{}
 }
@@ -207,12 +208,13 @@ func (s *Sidecar) run(ctx context.Context) error {
 
 	var chores sync.WaitGroup
 	defer chores.Wait()
+	every := func(interval time.Duration, what string, chore func(context.Context) error) {
+		chores.Go(func() { s.topology.Repeat(ctx, interval, nil, what, chore) })
+	}
 	chores.Go(func() { discovery.Run(ctx, group.Subscribe) })
 	chores.Go(func() { timestamps.Run(ctx) })
-	chores.Go(func() { s.topology.Repeat(ctx, s.cfg.Kafka.DiscoveryInterval, nil, "comparing instances", peers.Check) })
-	chores.Go(func() {
-		s.topology.Repeat(ctx, 500*time.Millisecond, nil, "committing group offsets", group.CommitOffsets)
-	})
+	every(s.cfg.Kafka.DiscoveryInterval, "comparing instances", peers.Check)
+	every(500*time.Millisecond, "committing group offsets", group.CommitOffsets)
 	chores.Go(func() { s.topology.ShareRates(ctx, pacer) })
 	chores.Go(func() { control.NewRetainer(s.topology).Run(ctx, s.ready, group.Owns) })
 	chores.Go(func() { s.links.Run(ctx) })

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
@@ -52,25 +51,16 @@ func letterDestination(l apitypes.DeadLetterSummary) string {
 	return cmp.Or(escaped(l.Target), "-")
 }
 
-func letterTable(write func(row func(cells ...string))) string {
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	write(func(cells ...string) { _, _ = fmt.Fprintln(w, strings.Join(cells, "\t")) })
-	_ = w.Flush()
-	return b.String()
-}
-
 func describeLetters(page apitypes.Page[apitypes.DeadLetterSummary]) string {
 	if len(page.Items) == 0 {
 		return "No dead letters.\n"
 	}
-	text := letterTable(func(row func(...string)) {
-		row("AT", "DIED", "STATE", "REASON", "GOING TO", "KEY", "ERROR")
-		for _, l := range page.Items {
-			row(letterPosition(l), l.Time.Format(time.RFC3339), string(l.State), shortened(escaped(l.Reason), 20),
-				shortened(letterDestination(l), 40), shortened(quotePayload(l.Key, l.KeyBase64), 30), shortened(escaped(l.Error), 100))
-		}
-	})
+	rows := [][]string{{"AT", "DIED", "STATE", "REASON", "GOING TO", "KEY", "ERROR"}}
+	for _, l := range page.Items {
+		rows = append(rows, []string{letterPosition(l), l.Time.Format(time.RFC3339), string(l.State), shortened(escaped(l.Reason), 20),
+			shortened(letterDestination(l), 40), shortened(quotePayload(l.Key, l.KeyBase64), 30), shortened(escaped(l.Error), 100)})
+	}
+	text := aligned(rows)
 	if page.Next != "" {
 		text += "There are more: add --after " + page.Next + "\n"
 	}
@@ -78,12 +68,12 @@ func describeLetters(page apitypes.Page[apitypes.DeadLetterSummary]) string {
 }
 
 func describeLetterCounts(counts apitypes.DeadLetterCounts) string {
-	return letterTable(func(row func(...string)) {
-		for _, reason := range slices.Sorted(maps.Keys(counts.Reasons)) {
-			row(escaped(reason), strconv.Itoa(counts.Reasons[reason]))
-		}
-		row("total", strconv.Itoa(counts.Total))
-	})
+	var rows [][]string
+	for _, reason := range slices.Sorted(maps.Keys(counts.Reasons)) {
+		rows = append(rows, []string{escaped(reason), strconv.Itoa(counts.Reasons[reason])})
+	}
+	rows = append(rows, []string{"total", strconv.Itoa(counts.Total)})
+	return aligned(rows)
 }
 
 func describeLetterGroups(found apitypes.DeadLetterGroups) string {
@@ -91,14 +81,13 @@ func describeLetterGroups(found apitypes.DeadLetterGroups) string {
 		return "No dead letters.\n"
 	}
 	others := found.Total
-	text := letterTable(func(row func(...string)) {
-		row("GROUP", "LETTERS", "REASON", "FIRST", "LAST", "LATEST ERROR")
-		for _, g := range found.Groups {
-			row(g.ID, strconv.Itoa(g.Count), shortened(escaped(g.Reason), 20),
-				g.First.Format(time.RFC3339), g.Last.Format(time.RFC3339), shortened(escaped(g.Error), 100))
-			others -= g.Count
-		}
-	})
+	rows := [][]string{{"GROUP", "LETTERS", "REASON", "FIRST", "LAST", "LATEST ERROR"}}
+	for _, g := range found.Groups {
+		rows = append(rows, []string{g.ID, strconv.Itoa(g.Count), shortened(escaped(g.Reason), 20),
+			g.First.Format(time.RFC3339), g.Last.Format(time.RFC3339), shortened(escaped(g.Error), 100)})
+		others -= g.Count
+	}
+	text := aligned(rows)
 	if found.Truncated {
 		text += fmt.Sprintf("%d more letters are in small groups; narrow the filter to see them.\n", others)
 	}
@@ -106,20 +95,21 @@ func describeLetterGroups(found apitypes.DeadLetterGroups) string {
 }
 
 func describeLetter(l apitypes.DeadLetterRecord) string {
-	return letterTable(func(row func(...string)) {
-		row("at", fmt.Sprintf("%d/%d (%s)", l.Partition, l.Offset, l.State))
-		row("died", fmt.Sprintf("%s (death %d, written by %s)", l.Time.Format(time.RFC3339Nano), l.Deaths, l.Format))
-		row("reason", escaped(l.Reason))
-		row("error", escaped(l.Error))
-		row("going to", letterDestination(l.DeadLetterSummary))
-		row("origin", cmp.Or(escaped(l.Origin), "-"))
-		for _, h := range l.Headers {
-			name := cmp.Or(h.Name, new(string(h.NameBase64)))
-			row("header", escaped(*name)+": "+quotePayload(h.Value, h.ValueBase64))
-		}
-		row("key", quotePayload(l.Key, l.KeyBase64))
-		row("value", quotePayload(l.Value, l.ValueBase64))
-	})
+	rows := [][]string{
+		{"at", fmt.Sprintf("%d/%d (%s)", l.Partition, l.Offset, l.State)},
+		{"died", fmt.Sprintf("%s (death %d, written by %s)", l.Time.Format(time.RFC3339Nano), l.Deaths, l.Format)},
+		{"reason", escaped(l.Reason)},
+		{"error", escaped(l.Error)},
+		{"going to", letterDestination(l.DeadLetterSummary)},
+		{"origin", cmp.Or(escaped(l.Origin), "-")},
+	}
+	for _, h := range l.Headers {
+		name := cmp.Or(h.Name, new(string(h.NameBase64)))
+		rows = append(rows, []string{"header", escaped(*name) + ": " + quotePayload(h.Value, h.ValueBase64)})
+	}
+	rows = append(rows, []string{"key", quotePayload(l.Key, l.KeyBase64)})
+	rows = append(rows, []string{"value", quotePayload(l.Value, l.ValueBase64)})
+	return aligned(rows)
 }
 
 func describeLetterChange(verb string, p apitypes.DeadLetterProgress) string {

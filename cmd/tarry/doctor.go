@@ -64,19 +64,19 @@ failure, 4 if it cannot connect, and 1 if the configuration is invalid.`,
 }
 
 func describeDiagnosis(found sidecar.Diagnosis) string {
-	return letterTable(func(row func(...string)) {
-		for _, f := range found.Findings {
-			level := string(f.Level)
-			if level == "failure" || level == "warning" {
-				level = strings.ToUpper(level)
-			}
-			row(level, string(f.Check), harmless(f.Summary))
-			if len(f.Subjects) > 0 {
-				row("", "", "For: "+harmless(someOf(f.Subjects)))
-			}
-			if f.Fix != "" {
-				row("", "", "Fix: "+harmless(f.Fix))
-			}
+	var rows [][]string
+	for _, f := range found.Findings {
+		level := string(f.Level)
+		if level == "failure" || level == "warning" {
+			level = strings.ToUpper(level)
 		}
-	}) + fmt.Sprintf("\n%s, %s, %d skipped.\n", counted(found.Failures, "failure"), counted(found.Warnings, "warning"), found.Skipped)
+		rows = append(rows, []string{level, string(f.Check), harmless(f.Summary)})
+		if len(f.Subjects) > 0 {
+			rows = append(rows, []string{"", "", "For: " + harmless(someOf(f.Subjects))})
+		}
+		if f.Fix != "" {
+			rows = append(rows, []string{"", "", "Fix: " + harmless(f.Fix)})
+		}
+	}
+	return aligned(rows) + fmt.Sprintf("\n%s, %s, %d skipped.\n", counted(found.Failures, "failure"), counted(found.Warnings, "warning"), found.Skipped)
 }

@@ -10,17 +10,28 @@ import (
 // columns aligns rows, of which the first is the heading.
 func columns(rows [][]string) string { return new(grid).format(rows) }
 
+// aligned is for cells that are safe to print as they are.
+func aligned(rows [][]string) string { return new(grid).align(rows) }
+
 // A grid aligns a table that comes in parts. Its columns only ever widen.
 type grid struct{ widths []int }
 
 func (g *grid) format(rows [][]string) string {
 	for _, row := range rows {
 		for i, cell := range row {
+			row[i] = cmp.Or(printable(cell), "-")
+		}
+	}
+	return g.align(rows)
+}
+
+func (g *grid) align(rows [][]string) string {
+	for _, row := range rows {
+		for i, cell := range row {
 			if i == len(g.widths) {
 				g.widths = append(g.widths, 0)
 			}
-			row[i] = cmp.Or(printable(cell), "-")
-			g.widths[i] = max(g.widths[i], displayWidth(row[i]))
+			g.widths[i] = max(g.widths[i], displayWidth(cell))
 		}
 	}
 	var b strings.Builder

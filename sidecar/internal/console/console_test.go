@@ -3,6 +3,9 @@ package console
 import (
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -45,5 +48,26 @@ func TestOnlyAnUnchangedFileIsKept(t *testing.T) {
 	}
 	if code := get("/console/api.js", etag).Code; code != http.StatusOK {
 		t.Errorf("other content: status %d, want 200", code)
+	}
+}
+
+func TestNoScriptsImportEachOtherInACircle(t *testing.T) {
+	imports := regexp.MustCompile(`(?m)^import [^"]*"([^"]+)";`)
+	done := map[string]bool{}
+	var follow func(script string, through []string)
+	follow = func(script string, through []string) {
+		if slices.Contains(through, script) {
+			t.Fatalf("%s imports itself: %s", script, through)
+		}
+		if done[script] {
+			return
+		}
+		for _, match := range imports.FindAllStringSubmatch(get(script, "").Body.String(), -1) {
+			follow(path.Join(path.Dir(script), match[1]), append(through, script))
+		}
+		done[script] = true
+	}
+	if follow("/console/main.js", nil); !done["/console/token.js"] {
+		t.Errorf("only %v were reached", done)
 	}
 }

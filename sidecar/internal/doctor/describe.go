@@ -39,25 +39,17 @@ func (t *topic) exists() bool       { return t.err == nil }
 func (t *topic) absent() bool       { return errors.Is(t.err, kerr.UnknownTopicOrPartition) }
 func (t *topic) hidden() bool       { return errors.Is(t.err, kerr.TopicAuthorizationFailed) }
 
-// describe uses bare requests, since kadm fails a whole answer for one topic that ACLs hide.
 func (e *exam) describe(ctx context.Context, needs *Needs) error {
-	byName := map[string]*topic{}
-	req := kmsg.NewPtrMetadataRequest()
-	req.IncludeTopicAuthorizedOperations = true
-	for _, name := range slices.Sorted(maps.Keys(needs.topics)) {
-		byName[name] = &topic{name: name, need: needs.topics[name], err: errors.New("the broker left it out"), operations: untold}
-		e.topics, req.Topics = append(e.topics, byName[name]), append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	resp, err := req.RequestWith(ctx, e.client)
+	names := slices.Sorted(maps.Keys(needs.topics))
+	infos, err := topics.Describe(ctx, e.client, names...)
 	if err != nil {
-		return fmt.Errorf("describing topics: %w", err)
+		return err
 	}
-	for _, described := range resp.Topics {
-		if described.Topic == nil || byName[*described.Topic] == nil {
-			continue
-		}
-		t := byName[*described.Topic]
-		t.err, t.operations, t.partitions = kerr.ErrorForCode(described.ErrorCode), operations(described.AuthorizedOperations), described.Partitions
+	byName := map[string]*topic{}
+	for _, name := range names {
+		info := infos[name]
+		t := &topic{name: name, need: needs.topics[name], err: info.Err, operations: operations(info.Operations), partitions: info.Partitions}
+		byName[name], e.topics = t, append(e.topics, t)
 		if t.hidden() {
 			t.operations = 0
 		}
@@ -80,6 +72,7 @@ func (e *exam) describe(ctx context.Context, needs *Needs) error {
 	return e.tryMending(ctx, mender)
 }
 
+// readSettings uses a bare request, since kadm fails a whole answer for one topic that ACLs hide.
 func (e *exam) readSettings(ctx context.Context, byName map[string]*topic) error {
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	for _, t := range e.topics {

@@ -44,7 +44,7 @@ type forecastCache struct {
 
 // Forecast says when the pending messages fall due.
 func (s *Service) Forecast(ctx context.Context) apitypes.Forecast {
-	answers, _ := askAll(ctx, readTimeout, s.forecast, s.survey(ctx).holders(""), struct{}{})
+	answers, _ := AskAll(ctx, ReadTimeout, s.forecast, s.Survey(ctx).Holders(""), struct{}{})
 	var sum estimate
 	for _, e := range answers {
 		sum.Shards = append(sum.Shards, e.Shards...)
@@ -52,7 +52,7 @@ func (s *Service) Forecast(ctx context.Context) apitypes.Forecast {
 			sum.Counts[i] += count
 		}
 	}
-	f := apitypes.Forecast{Time: time.Now().UTC(), Missing: s.missing("", sum.Shards)}
+	f := apitypes.Forecast{Time: time.Now().UTC(), Missing: s.Missing("", sum.Shards)}
 	for i, count := range sum.Counts {
 		span := apitypes.Span{Label: "later", Count: int64(math.Round(count))}
 		if i < len(spans) {

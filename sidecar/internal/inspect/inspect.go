@@ -1,5 +1,5 @@
-// Package inspect answers for a whole deployment from any one instance: its status, its pending messages, and their
-// export and import. Each instance reads its own shards from a snapshot, beside the engine and not through it.
+// Package inspect answers for a whole deployment from any one instance: its status and its pending messages.
+// Each instance reads its own shards from a snapshot, beside the engine and not through it.
 package inspect
 
 import (
@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// surveyTimeout is how long an instance has to say what it holds, and readTimeout to read or import.
-	surveyTimeout = 2 * time.Second
-	readTimeout   = 30 * time.Second
+	// SurveyTimeout is how long an instance has to say what it holds, and ReadTimeout to read or import.
+	SurveyTimeout = 2 * time.Second
+	ReadTimeout   = 30 * time.Second
 	// maxReaders bounds the searches that an instance runs at once, and so their memory.
 	maxReaders = 2
 )
@@ -46,7 +46,7 @@ type ShardView struct {
 	Store   wheel.Store
 }
 
-// A Service implements api.Inspector.
+// A Service is an instance's.
 type Service struct {
 	self  string
 	cfg   *config.Config
@@ -55,35 +55,22 @@ type Service struct {
 
 	readers   *semaphore.Weighted
 	forecasts forecastCache
-	exports   exports
 
-	report      calls.Method[struct{}, Report]
-	search      calls.Method[search, findings]
-	fetch       calls.Method[ref, apitypes.PendingRecord]
-	forecast    calls.Method[struct{}, estimate]
-	openExport  calls.Method[struct{}, exportOpened]
-	readExport  calls.Method[exportRead, exportPage]
-	closeExport calls.Method[string, struct{}]
-	importBatch calls.Method[batch, apitypes.Imported]
+	report   calls.Method[struct{}, Report]
+	search   calls.Method[search, findings]
+	fetch    calls.Method[ref, apitypes.PendingRecord]
+	forecast calls.Method[struct{}, estimate]
 }
 
 // New registers its methods on the board.
-func New(self string, cfg *config.Config, local *Local, admin *kgo.Client, board *calls.Board) *Service {
-	s := &Service{self: self, cfg: cfg, local: local, admin: admin, readers: semaphore.NewWeighted(maxReaders)}
-	s.exports.open = map[string]*export{}
+func New(local *Local, board *calls.Board) *Service {
+	s := &Service{self: local.Topology.ID, cfg: local.Topology.Config, local: local, admin: local.Topology.Admin, readers: semaphore.NewWeighted(maxReaders)}
 	s.report = calls.Register(board, "report", func(context.Context, struct{}) (Report, error) { return local.Report(), nil })
 	s.search = calls.Register(board, "search", s.searchHere)
 	s.fetch = calls.Register(board, "fetch", s.fetchHere)
 	s.forecast = calls.Register(board, "forecast", s.forecastHere)
-	s.openExport = calls.Register(board, "open-export", s.openExportHere)
-	s.readExport = calls.Register(board, "read-export", s.exports.read)
-	s.closeExport = calls.Register(board, "close-export", s.exports.close)
-	s.importBatch = calls.Register(board, "import", s.importHere)
 	return s
 }
-
-// Close ends the exports that are under way.
-func (s *Service) Close() { s.exports.closeAll() }
 
 // withView runs a read of this instance's shards.
 func (s *Service) withView(ctx context.Context, read func([]ShardView) error) error {
@@ -99,37 +86,39 @@ func (s *Service) withView(ctx context.Context, read func([]ShardView) error) er
 	return read(view.Shards)
 }
 
-// A survey is who is in the deployment, and what they hold.
-type survey struct {
+// A Survey is who is in the deployment, and what they hold.
+type Survey struct {
 	hosts   map[string]string
 	reports map[string]Report // of those that answered
 	silent  map[string]error
 	err     error // why only this instance is known
-	owners  map[shard.ID]string
+	// Owners has the instance of each active shard.
+	Owners map[shard.ID]string
 }
 
-func (s *Service) survey(ctx context.Context) survey {
-	brief, cancel := context.WithTimeout(ctx, surveyTimeout)
+// Survey asks every instance what it holds.
+func (s *Service) Survey(ctx context.Context) Survey {
+	brief, cancel := context.WithTimeout(ctx, SurveyTimeout)
 	defer cancel()
-	v := survey{hosts: map[string]string{s.self: ""}, owners: map[shard.ID]string{}}
+	v := Survey{hosts: map[string]string{s.self: ""}, Owners: map[shard.ID]string{}}
 	members, err := s.local.Group.Hosts(brief)
 	maps.Copy(v.hosts, members)
 	v.err = err
-	v.reports, v.silent = askAll(ctx, surveyTimeout, s.report, slices.Collect(maps.Keys(v.hosts)), struct{}{})
+	v.reports, v.silent = AskAll(ctx, SurveyTimeout, s.report, slices.Collect(maps.Keys(v.hosts)), struct{}{})
 	for instance, report := range v.reports {
 		for _, held := range report.Shards {
 			if held.Active {
-				v.owners[held.ID] = instance
+				v.Owners[held.ID] = instance
 			}
 		}
 	}
 	return v
 }
 
-// holders lists the instances that have active shards of a source, or of any.
-func (v survey) holders(source string) []string {
+// Holders lists the instances that have active shards of a source, or of any.
+func (v Survey) Holders(source string) []string {
 	var instances []string
-	for id, instance := range v.owners {
+	for id, instance := range v.Owners {
 		if source == "" || id.Source == source {
 			instances = append(instances, instance)
 		}
@@ -138,7 +127,15 @@ func (v survey) holders(source string) []string {
 	return slices.Compact(instances)
 }
 
-func askAll[Q, A any](ctx context.Context, timeout time.Duration, ask calls.Method[Q, A], instances []string, question Q) (map[string]A, map[string]error) {
+// Ask asks one instance.
+func Ask[Q, A any](ctx context.Context, timeout time.Duration, ask func(context.Context, string, Q) (A, error), instance string, question Q) (A, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return ask(ctx, instance, question)
+}
+
+// AskAll asks instances at once, and returns each one's answer or error.
+func AskAll[Q, A any](ctx context.Context, timeout time.Duration, ask calls.Method[Q, A], instances []string, question Q) (map[string]A, map[string]error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answers, failures := map[string]A{}, map[string]error{}
@@ -160,8 +157,8 @@ func askAll[Q, A any](ctx context.Context, timeout time.Duration, ask calls.Meth
 	return answers, failures
 }
 
-// shards lists, in order, those that the deployment has of a source, or of all.
-func (s *Service) shards(source string) (ids []shard.ID) {
+// Shards lists, in order, those that the deployment has of a source, or of all.
+func (s *Service) Shards(source string) (ids []shard.ID) {
 	for name, journal := range s.local.Journals() {
 		for p := 0; p < journal.Partitions && (source == "" || source == name); p++ {
 			ids = append(ids, shard.ID{Source: name, Partition: int32(p)})
@@ -171,10 +168,10 @@ func (s *Service) shards(source string) (ids []shard.ID) {
 	return ids
 }
 
-// missing names the shards of a source, or of all, that are not among those covered.
-func (s *Service) missing(source string, covered []shard.ID) (names []string) {
+// Missing names the shards of a source, or of all, that are not among those covered.
+func (s *Service) Missing(source string, covered []shard.ID) (names []string) {
 	slices.SortFunc(covered, shard.ID.Compare)
-	for _, id := range s.shards(source) {
+	for _, id := range s.Shards(source) {
 		if _, ok := slices.BinarySearchFunc(covered, id, shard.ID.Compare); !ok {
 			names = append(names, id.String())
 		}

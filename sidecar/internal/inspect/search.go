@@ -64,13 +64,13 @@ func (s *Service) Pending(ctx context.Context, filter apitypes.PendingFilter, af
 	if _, known := s.local.Journals()[filter.Source]; !known && filter.Source != "" {
 		return page, apitypes.Errorf(http.StatusNotFound, "%q is not a source of this deployment", filter.Source)
 	}
-	answers, _ := askAll(ctx, readTimeout, s.search, s.survey(ctx).holders(filter.Source), q)
+	answers, _ := AskAll(ctx, ReadTimeout, s.search, s.Survey(ctx).Holders(filter.Source), q)
 	var all findings
 	for _, f := range answers {
 		all = findings{append(all.Items, f.Items...), earlier(all.Through, f.Through), append(all.Shards, f.Shards...)}
 	}
 	all.settle(limit)
-	page.Items, page.Missing = []apitypes.PendingSummary{}, s.missing(filter.Source, all.Shards)
+	page.Items, page.Missing = []apitypes.PendingSummary{}, s.Missing(filter.Source, all.Shards)
 	for _, item := range all.Items {
 		item.Summary.Ref = item.At.String()
 		page.Items = append(page.Items, item.Summary)
@@ -158,19 +158,20 @@ func (s *Service) Message(ctx context.Context, text string) (record apitypes.Pen
 	if err != nil {
 		return record, err
 	}
-	if !slices.Contains(s.shards(at.Shard.Source), at.Shard) {
+	if !slices.Contains(s.Shards(at.Shard.Source), at.Shard) {
 		return record, errNotThere
 	}
-	owner, ok := s.survey(ctx).owners[at.Shard]
+	owner, ok := s.Survey(ctx).Owners[at.Shard]
 	if !ok {
-		return record, errUnavailable(at.Shard.String())
+		return record, ErrUnavailable(at.Shard.String())
 	}
-	return within(ctx, readTimeout, s.fetch, owner, at)
+	return Ask(ctx, ReadTimeout, s.fetch, owner, at)
 }
 
 var errNotThere = apitypes.Errorf(http.StatusNotFound, "no message is pending there: it has been released, cancelled or moved")
 
-func errUnavailable(shard string) error {
+// ErrUnavailable refuses a request that needs a shard which nobody can read.
+func ErrUnavailable(shard string) error {
 	return apitypes.Errorf(http.StatusServiceUnavailable, "shard %s is being restored, or its instance did not answer; see tarry status, and try again", shard)
 }
 
@@ -178,7 +179,7 @@ func (s *Service) fetchHere(ctx context.Context, at ref) (record apitypes.Pendin
 	err = s.withView(ctx, func(shards []ShardView) error {
 		i := slices.IndexFunc(shards, func(v ShardView) bool { return v.ID == at.Shard })
 		if i < 0 {
-			return errUnavailable(at.Shard.String())
+			return ErrUnavailable(at.Shard.String())
 		}
 		walk, err := wheel.NewWalk(shards[i].Store, at.DueMs, at.Seq, searchBudgetBytes)
 		if err != nil {

@@ -42,7 +42,7 @@ type ShardReport struct {
 
 // Status describes the deployment as far as that can be learnt.
 func (s *Service) Status(ctx context.Context) apitypes.Status {
-	v := s.survey(ctx)
+	v := s.Survey(ctx)
 	status := apitypes.Status{Name: s.cfg.Name, Time: time.Now().UTC(), Shards: []apitypes.ShardStatus{}, Problems: []string{}}
 	problem := func(format string, args ...any) {
 		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
@@ -103,7 +103,7 @@ func (s *Service) Status(ctx context.Context) apitypes.Status {
 }
 
 // linkStatuses has the links of every instance's file, by name.
-func linkStatuses(v survey) []apitypes.LinkStatus {
+func linkStatuses(v Survey) []apitypes.LinkStatus {
 	all := map[string]apitypes.LinkStatus{}
 	for _, report := range v.reports {
 		for _, l := range report.Links {
@@ -119,7 +119,7 @@ func linkStatuses(v survey) []apitypes.LinkStatus {
 	return sorted
 }
 
-func (s *Service) sourceEnds(ctx context.Context, v survey) (kadm.ListedOffsets, error) {
+func (s *Service) sourceEnds(ctx context.Context, v Survey) (kadm.ListedOffsets, error) {
 	read := kadm.TopicsSet{}
 	for _, report := range v.reports {
 		for _, held := range report.Shards {
@@ -131,20 +131,20 @@ func (s *Service) sourceEnds(ctx context.Context, v survey) (kadm.ListedOffsets,
 	if len(read) == 0 {
 		return nil, nil // which kadm would take for all topics
 	}
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, SurveyTimeout)
 	defer cancel()
 	ends, err := kadm.NewClient(s.admin).ListEndOffsets(ctx, read.Topics()...)
 	return ends, errors.Join(err, ends.Error())
 }
 
-func (s *Service) shardStatuses(v survey, ends kadm.ListedOffsets) []apitypes.ShardStatus {
+func (s *Service) shardStatuses(v Survey, ends kadm.ListedOffsets) []apitypes.ShardStatus {
 	all := map[shard.ID]apitypes.ShardStatus{}
-	for _, id := range s.shards("") {
+	for _, id := range s.Shards("") {
 		all[id] = apitypes.ShardStatus{Source: id.Source, Partition: id.Partition, State: apitypes.ShardUnknown}
 	}
 	for instance, report := range v.reports {
 		for _, held := range report.Shards {
-			if owner, active := v.owners[held.ID]; active && owner != instance {
+			if owner, active := v.Owners[held.ID]; active && owner != instance {
 				continue // it is changing hands
 			}
 			status := apitypes.ShardStatus{

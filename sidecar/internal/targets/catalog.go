@@ -51,7 +51,7 @@ type target struct {
 	stale                     bool
 	missingSince              time.Time
 
-	blocked            trouble.Spell
+	blocked            trouble.Outage
 	cause, causeFormat string
 	partial            bool // its other partitions may be taking messages meanwhile
 	lessons
@@ -175,7 +175,7 @@ func (c *Catalog) judge(t *target) shard.Verdict {
 		format = "topic %q keeps refusing messages"
 	default:
 		if !t.partial {
-			t.blocked = trouble.Spell{}
+			t.blocked = trouble.Outage{}
 		}
 		// Refusals that stopped long ago are no part of a later wait, though nothing has been committed since.
 		if !t.missingSince.IsZero() && c.now.Sub(t.rest.until) > maxStall && c.now.Sub(t.deniedUntil) > maxStall {

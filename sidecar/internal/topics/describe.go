@@ -27,6 +27,8 @@ type Info struct {
 	Err error
 	// InSync counts, for each partition, the replicas in sync; 0 if it has no leader.
 	InSync []int
+	// Partitions are as the broker gave them, for named topics only.
+	Partitions []kmsg.MetadataResponseTopicPartition
 
 	// The rest is filled in by Inspect only.
 	MaxBytes      int
@@ -76,6 +78,9 @@ func Describe(ctx context.Context, cl *kgo.Client, names ...string) (map[string]
 		info := Info{
 			Name: *t.Topic, ID: t.TopicID, Err: kerr.ErrorForCode(t.ErrorCode),
 			InSync: make([]int, len(t.Partitions)), MaxBytes: defaultMaxBytes, Operations: t.AuthorizedOperations,
+		}
+		if len(names) > 0 {
+			info.Partitions = t.Partitions
 		}
 		for _, p := range t.Partitions {
 			if p.Leader >= 0 && int(p.Partition) < len(info.InSync) {

@@ -26,9 +26,9 @@ type Log struct {
 	failing map[string]failing
 }
 
-// A failing is a spell of failures, with the latest.
+// A failing is an outage, with its latest error.
 type failing struct {
-	Spell
+	Outage
 	err error
 }
 
@@ -54,7 +54,7 @@ func (l *Log) Note(what string, err error) bool {
 	if l.failing == nil {
 		l.failing = map[string]failing{}
 	}
-	f := failing{l.failing[what].Spell, err}
+	f := failing{l.failing[what].Outage, err}
 	f.Fail(time.Now())
 	l.failing[what] = f
 	l.mu.Unlock()

@@ -1,8 +1,9 @@
 // The client of /v1. Paths are relative, so that a proxy can serve the console under a prefix.
 
+import { queryString } from "./query.js";
 import { askForToken, token } from "./token.js";
 
-/** @typedef {Record<string, string | number | undefined>} Query */
+/** @import { Query } from "./query.js" */
 
 /** An answer other than a success. */
 export class Refusal extends Error {
@@ -14,15 +15,6 @@ export class Refusal extends Error {
     super(message);
     this.status = status;
   }
-}
-
-/**
- * Leaves out what is empty.
- * @param {Query} query
- */
-export function queryString(query) {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
-  return given.length ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : "";
 }
 
 /**

@@ -1,9 +1,9 @@
 // The pieces that views are made of.
 
-import { queryString } from "./api.js";
 import { h } from "./dom.js";
 import { dateTime, relative, sentence } from "./format.js";
 import { icon } from "./icons.js";
+import { queryString } from "./query.js";
 
 /** @import { Child } from "./dom.js" */
 /** @typedef {"good" | "warn" | "bad"} Tone */
@@ -65,7 +65,7 @@ export const loading = () => h("p", { class: "loading" }, "Loading…");
 /**
  * The address of a view.
  * @param {string} view
- * @param {import("./api.js").Query} [query]
+ * @param {import("./query.js").Query} [query]
  */
 export const href = (view, query = {}) => `#/${view}${queryString(query)}`;
 

@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/wheel"
 )
@@ -24,6 +25,7 @@ const (
 	maxExports        = 2
 	exportIdle        = 2 * time.Minute
 	exportPageBytes   = 2 << 20
+	exportPageScanned = 400_000
 	exportBudgetBytes = 32 << 20
 )
 
@@ -56,11 +58,11 @@ type exports struct {
 // An export is one instance's part of an export.
 type export struct {
 	cfg      *config.Config
-	journals map[string]Journal
+	journals map[string]inspect.Journal
 	idle     *time.Timer
 
 	mu    sync.Mutex
-	view  *View // nil once closed; its shards are those still to be read
+	view  *inspect.View // nil once closed; its shards are those still to be read
 	walk  *wheel.Walk
 	pages int
 	last  exportPage // for a question that arrives twice
@@ -147,7 +149,7 @@ func (e *export) nextPage() (page exportPage, err error) {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false)
-	for scanned := 0; len(e.view.Shards) > 0 && lines.Len() < exportPageBytes && scanned < maxScanned; scanned++ {
+	for scanned := 0; len(e.view.Shards) > 0 && lines.Len() < exportPageBytes && scanned < exportPageScanned; scanned++ {
 		v := e.view.Shards[0]
 		if e.walk == nil {
 			if e.walk, err = wheel.NewWalk(v.Store, math.MinInt64, 0, exportBudgetBytes); err != nil {
@@ -170,7 +172,7 @@ func (e *export) nextPage() (page exportPage, err error) {
 	return page, nil
 }
 
-func (e *export) write(page *exportPage, to *json.Encoder, v ShardView, stored wheel.Stored) error {
+func (e *export) write(page *exportPage, to *json.Encoder, v inspect.ShardView, stored wheel.Stored) error {
 	id, journal := v.ID, e.journals[v.ID.Source].ID
 	if line, ok := shard.NoteLine(e.cfg, id, journal, stored); ok {
 		return to.Encode(line)

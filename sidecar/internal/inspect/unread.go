@@ -19,10 +19,10 @@ const (
 	unreadLookEvery = 100 * time.Millisecond
 )
 
-// awaitSources waits until the shards have read their sources to where those end now, and otherwise has a sentence
+// AwaitSources waits until the shards have read their sources to where those end now, and otherwise has a sentence
 // for each source that is behind. It does so twice, since a cancel that is read may be passed to another partition.
-func (s *Service) awaitSources(ctx context.Context) (v survey, unread []string, err error) {
-	v = s.survey(ctx)
+func (s *Service) AwaitSources(ctx context.Context) (v Survey, unread []string, err error) {
+	v = s.Survey(ctx)
 	deadline := time.Now().Add(unreadWait)
 	for range 2 {
 		ends, err := s.sourceEnds(ctx, v)
@@ -33,14 +33,14 @@ func (s *Service) awaitSources(ctx context.Context) (v survey, unread []string, 
 			if time.Now().After(deadline) || !sleep.For(ctx, unreadLookEvery) {
 				return v, unread, ctx.Err()
 			}
-			v = s.survey(ctx)
+			v = s.Survey(ctx)
 		}
 		deadline = time.Now().Add(unreadWait)
 	}
 	return v, nil, nil
 }
 
-func (s *Service) unread(v survey, ends kadm.ListedOffsets) (sentences []string) {
+func (s *Service) unread(v Survey, ends kadm.ListedOffsets) (sentences []string) {
 	lags := map[string]int64{}
 	for _, held := range s.shardStatuses(v, ends) {
 		if held.Lag > 0 {
@@ -53,12 +53,12 @@ func (s *Service) unread(v survey, ends kadm.ListedOffsets) (sentences []string)
 	return sentences
 }
 
-// unstarted has a sentence for each source that holds records and has no shards, as when it waits for its start.
-func (s *Service) unstarted(ctx context.Context) (sentences []string, err error) {
+// Unstarted has a sentence for each source that holds records and has no shards, as when it waits for its start.
+func (s *Service) Unstarted(ctx context.Context) (sentences []string, err error) {
 	if len(s.cfg.Sources) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ReadTimeout)
 	defer cancel()
 	admin, journals := kadm.NewClient(s.admin), s.local.Journals()
 	all, err := admin.ListTopics(ctx)

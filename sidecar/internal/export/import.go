@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
@@ -61,10 +62,10 @@ func (s *Service) Import(ctx context.Context, req apitypes.ImportRequest) (resul
 		return apitypes.Imported{Imported: messages, DryRun: true}, nil
 	}
 
-	owners := s.survey(ctx).owners
+	owners := s.Survey(ctx).Owners
 	for id := range batches {
 		if owners[id] == "" {
-			return result, errUnavailable(id.String())
+			return result, inspect.ErrUnavailable(id.String())
 		}
 	}
 	var mu sync.Mutex
@@ -72,7 +73,7 @@ func (s *Service) Import(ctx context.Context, req apitypes.ImportRequest) (resul
 	sending.SetLimit(importsAtOnce)
 	for id, lines := range batches {
 		sending.Go(func() error {
-			done, err := within(ctx, readTimeout, s.importBatch, owners[id], batch{id, lines})
+			done, err := inspect.Ask(ctx, inspect.ReadTimeout, s.importBatch, owners[id], batch{id, lines})
 			mu.Lock()
 			defer mu.Unlock()
 			result.Add(done)
@@ -98,7 +99,7 @@ func (s *Service) parse(line numberedLine) (*shard.Line, *shard.Arrival, error) 
 }
 
 // place says which shard it is for.
-func (s *Service) place(line numberedLine, parsed *shard.Line, journals map[string]Journal, again bool) (id shard.ID, err error) {
+func (s *Service) place(line numberedLine, parsed *shard.Line, journals map[string]inspect.Journal, again bool) (id shard.ID, err error) {
 	id.Source = cmp.Or(parsed.Source, s.cfg.InboxTopic())
 	switch journal, ok := journals[id.Source]; {
 	case !ok:

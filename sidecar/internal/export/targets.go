@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -72,7 +73,7 @@ func (s *Service) existingTopics(ctx context.Context, lines []*shard.Line, queue
 	if len(exists) == 0 {
 		return nil, nil // which Describe would take for all topics
 	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, inspect.ReadTimeout)
 	defer cancel()
 	infos, err := topics.Describe(ctx, s.admin, slices.Collect(maps.Keys(exists))...)
 	for name, info := range infos {

@@ -1,4 +1,5 @@
-package inspect
+// Package export writes out what a deployment holds, and takes that in again.
+package export
 
 import (
 	"bytes"
@@ -9,21 +10,53 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/sidecar/internal/calls"
+	"github.com/tarry/tarry/sidecar/internal/inspect"
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
+
+// A Service adds export and import to an inspect.Service, and so implements api.Inspector.
+type Service struct {
+	*inspect.Service
+	cfg     *config.Config
+	local   *inspect.Local
+	admin   *kgo.Client
+	exports exports
+
+	openExport  calls.Method[struct{}, exportOpened]
+	readExport  calls.Method[exportRead, exportPage]
+	closeExport calls.Method[string, struct{}]
+	importBatch calls.Method[batch, apitypes.Imported]
+}
+
+// New registers the methods that other instances call.
+func New(inspector *inspect.Service, local *inspect.Local, board *calls.Board) *Service {
+	s := &Service{Service: inspector, cfg: local.Topology.Config, local: local, admin: local.Topology.Admin}
+	s.exports.open = map[string]*export{}
+	s.openExport = calls.Register(board, "open-export", s.openExportHere)
+	s.readExport = calls.Register(board, "read-export", s.exports.read)
+	s.closeExport = calls.Register(board, "close-export", s.exports.close)
+	s.importBatch = calls.Register(board, "import", s.importHere)
+	return s
+}
+
+// Close ends the exports that are under way.
+func (s *Service) Close() { s.exports.closeAll() }
 
 // Export writes the declared topology, and then what each shard holds as of one moment. Before the first line it calls
 // begin with about how many messages there are. It refuses unless every shard can be read.
 func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writer) (end apitypes.ExportEnd, err error) {
 	end.Format = apitypes.ExportFormat
-	v, unread, err := s.awaitSources(ctx)
+	v, unread, err := s.AwaitSources(ctx)
 	if err != nil {
 		return end, err
 	}
-	unstarted, err := s.unstarted(ctx)
+	unstarted, err := s.Unstarted(ctx)
 	if err != nil {
 		return end, fmt.Errorf("cannot tell whether every source is being read: %w", err)
 	}
@@ -34,9 +67,9 @@ func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writ
 	topology, faulty := declaredPart(listing)
 	end.Lacks = slices.Concat(unread, unstarted, faulty)
 
-	opened, failures := askAll(ctx, readTimeout, s.openExport, v.holders(""), struct{}{})
+	opened, failures := inspect.AskAll(ctx, inspect.ReadTimeout, s.openExport, v.Holders(""), struct{}{})
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), surveyTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), inspect.SurveyTimeout)
 		defer cancel()
 		for instance, o := range opened {
 			_, _ = s.closeExport(ctx, instance, o.Export) // or else it times out
@@ -53,10 +86,10 @@ func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writ
 			end.Lacks = append(end.Lacks, fmt.Sprintf("the schedules, dedupe ids and settled receipts of instance %s; upgrade it", instance))
 		}
 	}
-	if missing := s.missing("", covered); len(missing) > 0 {
-		return end, errUnavailable(missing[0])
+	if missing := s.Missing("", covered); len(missing) > 0 {
+		return end, inspect.ErrUnavailable(missing[0])
 	}
-	if len(covered) != len(s.shards("")) {
+	if len(covered) != len(s.Shards("")) {
 		return end, apitypes.Errorf(http.StatusServiceUnavailable, "shards are moving between instances; try again")
 	}
 
@@ -71,7 +104,7 @@ func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writ
 	// The instances take turns, so that none finds its export idle.
 	for number := 0; len(opened) > 0; number++ {
 		for _, instance := range slices.Sorted(maps.Keys(opened)) {
-			page, err := within(ctx, readTimeout, s.readExport, instance, exportRead{opened[instance].Export, number})
+			page, err := inspect.Ask(ctx, inspect.ReadTimeout, s.readExport, instance, exportRead{opened[instance].Export, number})
 			if err == nil {
 				_, err = w.Write(page.Lines)
 			}
@@ -80,7 +113,7 @@ func (s *Service) Export(ctx context.Context, begin func(total int64), w io.Writ
 			}
 			end.Count, end.Lines = end.Count+page.Count, end.Lines+int64(bytes.Count(page.Lines, []byte("\n")))
 			if stuck += page.Stuck; page.Last {
-				_, _ = within(ctx, surveyTimeout, s.closeExport, instance, opened[instance].Export)
+				_, _ = inspect.Ask(ctx, inspect.SurveyTimeout, s.closeExport, instance, opened[instance].Export)
 				delete(opened, instance)
 			}
 		}
@@ -122,10 +155,4 @@ func declaredPart(l apitypes.Listing) (_ *apitypes.ExportedTopology, lacks []str
 		return nil, lacks
 	}
 	return &t, lacks
-}
-
-func within[Q, A any](ctx context.Context, timeout time.Duration, ask func(context.Context, string, Q) (A, error), instance string, question Q) (A, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return ask(ctx, instance, question)
 }
