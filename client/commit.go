@@ -1,16 +1,15 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
@@ -161,14 +160,7 @@ func (c *Consumer) sendCommits(ctx context.Context, commits map[partitionID]comm
 		return nil
 	})
 	c.kafka.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failed error) {
-		if err = failed; err != nil {
-			return
-		}
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-			}
-		}
+		err = kafka.CommitError(resp, failed)
 	})
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // FirstKept returns, by partition, an offset before which every letter has been replayed or purged. With
@@ -17,9 +19,9 @@ func (t Topic) FirstKept(ctx context.Context, onlyLetters bool) (map[int32]int64
 	}
 	first := map[int32]int64{}
 	for _, s := range v.spans {
-		first[s.partition] = s.start
-		err := v.scan(ctx, v.name(), s, func(r *kgo.Record) error {
-			first[s.partition] = r.Offset
+		first[s.Partition] = s.Start
+		err := kafka.Scan(ctx, v.Kafka, v.name(), s, func(r *kgo.Record) error {
+			first[s.Partition] = r.Offset
 			if l, ok := v.letter(r); ok && l.State == Dead || !ok && !onlyLetters {
 				return errEnough
 			}
@@ -27,8 +29,8 @@ func (t Topic) FirstKept(ctx context.Context, onlyLetters bool) (map[int32]int64
 		})
 		switch {
 		case err == nil:
-			first[s.partition] = s.end
-		case errors.Is(err, context.DeadlineExceeded) && first[s.partition] > s.start:
+			first[s.Partition] = s.End
+		case errors.Is(err, context.DeadlineExceeded) && first[s.Partition] > s.Start:
 			return first, nil
 		case !errors.Is(err, errEnough):
 			return nil, err

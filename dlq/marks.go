@@ -9,7 +9,10 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // The compacted topic <deployment>.replayed holds the state of every letter, in blocks of two bits an
@@ -106,12 +109,14 @@ func (t Topic) marksTopic() string { return t.deployment() + ".replayed" }
 // readMarks reads to the log's very end rather than its last stable offset: another topic's open
 // transaction may stand in front of marks that are committed.
 func (v *view) readMarks(ctx context.Context, admin *kadm.Client) error {
-	spans, err := spansOf(ctx, admin, v.marksTopic(), admin.ListEndOffsets)
-	if errors.Is(err, ErrNotFound) {
+	spans, err := kafka.Spans(ctx, admin, v.marksTopic(), (*kadm.Client).ListEndOffsets)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return fmt.Errorf("topic %s is missing; check the deployment's name, and start Tarry once to create it", v.marksTopic())
+	} else if err != nil {
+		return topicError(v.marksTopic(), err)
 	}
 	for i := 0; err == nil && i < len(spans); i++ {
-		err = v.scan(ctx, v.marksTopic(), spans[i], v.marks.apply)
+		err = kafka.Scan(ctx, v.Kafka, v.marksTopic(), spans[i], v.marks.apply)
 	}
 	return err
 }

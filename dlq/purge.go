@@ -60,12 +60,12 @@ func (r *run) trim(ctx context.Context, firstKept map[int32]int64) error {
 		offsets int64
 	)
 	for _, s := range r.spans {
-		if kept, found := firstKept[s.partition]; found {
-			s.end = kept
+		if kept, found := firstKept[s.Partition]; found {
+			s.End = kept
 		}
-		if s.start < s.end {
-			before.AddOffset(r.name(), s.partition, s.end, -1)
-			offsets += s.end - s.start
+		if s.Start < s.End {
+			before.AddOffset(r.name(), s.Partition, s.End, -1)
+			offsets += s.End - s.Start
 		}
 	}
 	if offsets > 0 && !r.dry {

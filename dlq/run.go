@@ -5,12 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/kafka"
@@ -44,11 +42,9 @@ type Skip struct {
 const (
 	maxSkips = 20
 	// An open transaction holds up the inbox, so a batch is gathered first and then written at once.
-	transactionTimeout = 15 * time.Second
-	abortTimeout       = 2 * time.Second
-	maxBatchLetters    = 1000
-	maxBatchBytes      = 4 << 20
-	progressOffsets    = 10_000
+	maxBatchLetters = 1000
+	maxBatchBytes   = 4 << 20
+	progressOffsets = 10_000
 )
 
 // A run is one replay or purge. It ends at its first failure, since a client that recovered its producer id
@@ -80,7 +76,7 @@ func (t Topic) inboxTopic() string { return t.deployment() + ".inbox" }
 
 // begin fences whichever run came before, and only then reads the marks, which that run can no longer change.
 func (t Topic) begin(ctx context.Context, dry bool, progress func(Report)) (*run, error) {
-	client, err := t.connect()
+	client, err := kgo.NewClient(t.Kafka...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +87,7 @@ func (t Topic) begin(ctx context.Context, dry bool, progress func(Report)) (*run
 		return nil, err
 	}
 	for _, s := range r.spans {
-		r.report.Total += max(s.end-s.start, 0)
+		r.report.Total += max(s.End-s.Start, 0)
 	}
 	r.inboxBytes = batchLimit(ctx, admin, t.inboxTopic())
 	if !dry {
@@ -124,19 +120,10 @@ func batchLimit(ctx context.Context, admin *kadm.Client, topic string) int {
 func (r *run) fence(ctx context.Context) (err error) {
 	hash := sha256.Sum256([]byte(r.name()))
 	id := fmt.Sprintf("%s.replay.%x", r.deployment(), hash[:8])
-	r.client, err = kafka.NewMixedProducer(append(slices.Clip(r.Kafka),
-		kgo.TransactionalID(id),
-		kgo.TransactionTimeout(transactionTimeout),
-		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.StopProducerOnDataLossDetected(),
-	)...)
-	if err != nil {
+	if r.client, err = kafka.NewTransactional(id, r.Kafka...); err != nil {
 		return err
 	}
-	if _, _, err := r.client.ProducerID(ctx); err != nil {
-		return fmt.Errorf("transactional id %s: %w", id, superseded(err))
-	}
-	return nil
+	return superseded(r.client.Fence(ctx))
 }
 
 func (r *run) close() {
@@ -149,10 +136,10 @@ func (r *run) close() {
 func (r *run) walk(ctx context.Context, visit func(*kgo.Record) error) error {
 	before := make([]int64, len(r.spans)+1)
 	for i, s := range r.spans {
-		before[i+1] = before[i] + max(s.end-s.start, 0)
+		before[i+1] = before[i] + max(s.End-s.Start, 0)
 	}
 	return r.records(ctx, Position{}, func(record *kgo.Record) error {
-		r.report.Scanned = before[record.Partition] + record.Offset - r.spans[record.Partition].start + 1
+		r.report.Scanned = before[record.Partition] + record.Offset - r.spans[record.Partition].Start + 1
 		if r.report.Scanned-r.reported >= progressOffsets {
 			r.tell()
 		}
@@ -192,7 +179,7 @@ func (r *run) commit(ctx context.Context) error {
 		}
 	}
 	for _, s := range r.staged {
-		tally(r.report.Reasons, s.reason)
+		countReason(r.report.Reasons, s.reason)
 	}
 	r.report.Done += len(r.staged)
 	r.staged, r.bytes = nil, 0
@@ -202,22 +189,14 @@ func (r *run) commit(ctx context.Context) error {
 
 func (r *run) transact(ctx context.Context) error {
 	// Closing is the only way to fail records that are in flight to a broker that does not answer.
-	defer time.AfterFunc(transactionTimeout, r.client.Close).Stop()
-	if err := r.client.BeginTransaction(); err != nil {
+	defer time.AfterFunc(kafka.TransactionTimeout, r.client.Close).Stop()
+	if err := r.client.TransactOrAbort(ctx, func() error { return r.write(ctx) }); !errors.Is(err, errAllSkipped) {
 		return superseded(err)
 	}
-	// franz-go would commit a transaction in which some records failed.
-	err := r.write(ctx)
-	if err == nil && len(r.staged) > 0 {
-		return superseded(r.client.EndTransaction(ctx, kgo.TryCommit))
-	}
-	if !errors.Is(err, ErrSuperseded) {
-		ctx, cancel := context.WithTimeout(ctx, abortTimeout)
-		defer cancel()
-		_ = r.client.EndTransaction(ctx, kgo.TryAbort) // failing that, it times out
-	}
-	return err
+	return nil
 }
+
+var errAllSkipped = errors.New("nothing is left to commit")
 
 // write skips the letters that the inbox refuses for their size, which would otherwise end every run, and marks
 // the rest.
@@ -236,7 +215,7 @@ func (r *run) write(ctx context.Context) error {
 			r.skip(s.at, r.tooLarge(s.record))
 			continue
 		case err != nil:
-			return fmt.Errorf("writing to topic %s: %w", s.record.Topic, superseded(err))
+			return fmt.Errorf("writing to topic %s: %w", s.record.Topic, err)
 		case s.record == nil:
 			r.marks.set(s.at, Purged)
 		default:
@@ -244,15 +223,17 @@ func (r *run) write(ctx context.Context) error {
 		}
 		written = append(written, s)
 	}
-	r.staged = written
-	for record, err := range r.client.Write(ctx, r.marks.changes(r.marksTopic())...) {
-		return fmt.Errorf("writing to topic %s: %w", record.Topic, superseded(err))
+	if r.staged = written; len(written) == 0 {
+		return errAllSkipped
+	}
+	if err := r.client.WriteAll(ctx, r.marks.changes(r.marksTopic())...); err != nil {
+		return fmt.Errorf("writing to topic %s: %w", r.marksTopic(), err)
 	}
 	return nil
 }
 
 func superseded(err error) error {
-	if errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) {
+	if kafka.Fenced(err) {
 		return ErrSuperseded
 	}
 	return err

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 // ErrNotFound means that a topic does not exist, or has no dead letter at a position.
@@ -52,10 +54,6 @@ func (t Topic) own() bool {
 
 func (t Topic) selects(f *Filter, l *Letter) bool {
 	return (t.Queue == "" || l.Queue == t.Queue) && f.matches(l)
-}
-
-func (t Topic) connect(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(t.Kafka, opts)...)
 }
 
 // A Query asks for one page of letters, which come by partition and then by offset.
@@ -109,14 +107,14 @@ func (t Topic) Count(ctx context.Context, q Query) (map[Reason]int, error) {
 	counts := map[Reason]int{}
 	return counts, v.letters(ctx, q.From, func(l *Letter) error {
 		if (l.State == Dead || q.All) && t.selects(&q.Filter, l) {
-			tally(counts, l.Reason)
+			countReason(counts, l.Reason)
 		}
 		return nil
 	})
 }
 
-// tally stays small whatever a producer puts in tarry-death-reason.
-func tally(counts map[Reason]int, reason Reason) {
+// countReason stays small whatever a producer puts in tarry-death-reason.
+func countReason(counts map[Reason]int, reason Reason) {
 	if counts[reason] == 0 && !slices.Contains(Reasons(), reason) {
 		reason = "other"
 	}
@@ -129,9 +127,9 @@ func (t Topic) Get(ctx context.Context, at Position) (Letter, error) {
 	if err != nil {
 		return Letter{}, err
 	}
-	v.spans = slices.DeleteFunc(v.spans, func(s span) bool { return s.partition != at.Partition })
+	v.spans = slices.DeleteFunc(v.spans, func(s kafka.Span) bool { return s.Partition != at.Partition })
 	for i := range v.spans {
-		v.spans[i].end = min(v.spans[i].end, at.Offset+1)
+		v.spans[i].End = min(v.spans[i].End, at.Offset+1)
 	}
 	var found *Letter
 	err = v.letters(ctx, at, func(l *Letter) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarry/tarry/sidecar/internal/driver"
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 func TestATransactionThatCouldNotBeAbortedIsNotLeftToTimeOut(t *testing.T) {
@@ -21,7 +21,7 @@ func TestATransactionThatCouldNotBeAbortedIsNotLeftToTimeOut(t *testing.T) {
 	began := time.Now()
 	d.send("tarry.inbox", "a")
 	d.expect("out", "a")
-	if took := time.Since(began); took >= driver.TransactionTimeout {
+	if took := time.Since(began); took >= kafka.TransactionTimeout {
 		t.Errorf("the message took %v, as long as the transaction's timeout", took)
 	}
 }

@@ -3,9 +3,11 @@ package kafka
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -48,7 +50,19 @@ type Failure struct {
 	Err    error
 }
 
-// NewSender returns a Sender that has until ctx ends. The client must have kgo.ManualPartitioner.
+// ForSenders returns a cluster's options with those of a producer that writes through Senders.
+func ForSenders(cluster []kgo.Opt) []kgo.Opt {
+	return append(slices.Clip(cluster),
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(time.Second), // until a batch is full or the round is
+		kgo.MaxBufferedRecords(math.MaxInt32),
+		kgo.UnknownTopicRetries(2),
+		kgo.StopProducerOnDataLossDetected(),
+	)
+}
+
+// NewSender returns a Sender that has until ctx ends. The producer must have the options of ForSenders.
 func (c *Producer) NewSender(ctx context.Context, limit func(topic string) int) *Sender {
 	s := &Sender{ctx: ctx, client: c, limit: limit, partitions: map[partitionID]*partition{}, failed: map[partitionID]Failure{}}
 	s.onAnswer = s.answered

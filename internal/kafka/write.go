@@ -35,6 +35,14 @@ func (c *Producer) Write(ctx context.Context, records ...*kgo.Record) map[*kgo.R
 	return failed
 }
 
+// WriteAll is Write for records that are of no use apart. It returns one of their errors.
+func (c *Producer) WriteAll(ctx context.Context, records ...*kgo.Record) error {
+	for _, err := range c.Write(ctx, records...) {
+		return err
+	}
+	return nil
+}
+
 func (c *Producer) writeTogether(ctx context.Context, records []*kgo.Record, failed map[*kgo.Record]error) {
 	if len(records) == 1 {
 		if err := c.writeAlone(ctx, records[0]); err != nil {

@@ -15,10 +15,15 @@ func For(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Backoff is the wait after so many failures in a row. The first is tried again at once.
-func Backoff(failures int) time.Duration {
-	if failures <= 1 {
+// Doubling is the wait after so many failures in a row: first after one, and twice as long after each other, up to most.
+func Doubling(failures int, first, most time.Duration) time.Duration {
+	if failures < 1 {
 		return 0
 	}
-	return min(25*time.Millisecond<<min(failures, 10), 2*time.Second)
+	return min(first<<min(failures-1, 20), most)
+}
+
+// Backoff is the usual Doubling, in which the first failure is tried again at once.
+func Backoff(failures int) time.Duration {
+	return Doubling(failures-1, 100*time.Millisecond, 2*time.Second)
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
@@ -44,7 +43,7 @@ type parcel struct {
 
 // A line is a connection to the topic.
 type line struct {
-	client  *kgo.Client
+	client  *kafka.Follower
 	topic   string
 	partial map[parcelID]*partial
 }
@@ -61,11 +60,8 @@ type partial struct {
 
 // Run answers questions and hears answers until ctx ends, or the topic cannot be read.
 func (b *Board) Run(ctx context.Context, opts []kgo.Opt) error {
-	client, err := kgo.NewClient(append(opts,
+	client, err := kafka.FollowFromEnd(ctx, b.topic, append(opts,
 		kafka.Compressed(),
-		kgo.ConsumePartitions(nil),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0),
 		kgo.DisableIdempotentWrite(), // so that a record can be given up
 		kgo.FetchMaxBytes(4<<20),
 	)...)
@@ -73,11 +69,6 @@ func (b *Board) Run(ctx context.Context, opts []kgo.Opt) error {
 		return err
 	}
 	defer client.Close()
-	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, b.topic)
-	if err = errors.Join(err, ends.Error()); err != nil {
-		return err
-	}
-	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{b.topic: {0: kgo.NewOffset().At(ends[b.topic][0].Offset)}})
 
 	line := &line{client: client, topic: b.topic, partial: map[parcelID]*partial{}}
 	b.line.Store(line)
@@ -85,20 +76,16 @@ func (b *Board) Run(ctx context.Context, opts []kgo.Opt) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var handlers errgroup.Group
 	handlers.SetLimit(maxHandlers)
-	for err == nil {
-		fetches := client.PollFetches(ctx)
-		for record := range fetches.RecordsAll() {
-			if string(record.Key) != b.self {
-				continue
-			}
-			if p, whole := line.receive(record); whole && p.Method == "" {
-				b.deliver(p)
-			} else if whole {
-				handlers.TryGo(func() error { b.answer(ctx, line, p); return nil }) // when overrun, it is silent
-			}
+	err = client.Run(ctx, func(record *kgo.Record) {
+		if string(record.Key) != b.self {
+			return
 		}
-		err = fetches.Err()
-	}
+		if p, whole := line.receive(record); whole && p.Method == "" {
+			b.deliver(p)
+		} else if whole {
+			handlers.TryGo(func() error { b.answer(ctx, line, p); return nil }) // when overrun, it is silent
+		}
+	})
 	cancel()
 	return errors.Join(err, handlers.Wait())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 )
 
@@ -73,7 +74,7 @@ func (g *Group) Confirm(ctx context.Context) error {
 			!strings.Contains(instance[len(g.Config.Name)+1:], ".")
 		if ours && members[instance].id == "" {
 			req := kmsg.NewPtrInitProducerIDRequest()
-			req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(driver.TransactionTimeout.Milliseconds())
+			req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(kafka.TransactionTimeout.Milliseconds())
 			_, err := req.RequestWith(ctx, g.Admin) // the abort has begun, whatever the answer
 			listErr = errors.Join(listErr, err)
 		}

@@ -3,13 +3,11 @@ package control
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/kafka"
@@ -82,28 +80,21 @@ func (t *Topology) exchangeReports(ctx context.Context, pacer *pace.Pacer) error
 }
 
 // connectToRates reads from the topic's end: whoever has a claim repeats it, so old reports are of no use.
-func (t *Topology) connectToRates(ctx context.Context) (*kgo.Client, error) {
+func (t *Topology) connectToRates(ctx context.Context) (*kafka.Follower, error) {
 	spec := RatesSpec(t.Config)
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	if _, err := t.Provision(ctx, spec, false); err != nil {
 		return nil, err
 	}
-	ends, err := kadm.NewClient(t.Admin).ListEndOffsets(ctx, spec.Name)
-	if err = errors.Join(err, ends.Error()); err != nil {
-		return nil, err
-	}
-	return kgo.NewClient(append(slices.Clip(t.Kafka),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{spec.Name: {0: kgo.NewOffset().At(ends[spec.Name][0].Offset)}}),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0),
+	return kafka.FollowFromEnd(ctx, spec.Name, append(slices.Clip(t.Kafka),
 		kafka.Compressed(),
 		kgo.DisableIdempotentWrite(), // so that a report can be given up
 	)...)
 }
 
 // sendReport returns once the report has been read back.
-func (t *Topology) sendReport(ctx context.Context, client *kgo.Client, report pace.Report, echoes <-chan int64) error {
+func (t *Topology) sendReport(ctx context.Context, client *kafka.Follower, report pace.Report, echoes <-chan int64) error {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	value, _ := json.Marshal(report) // plain data cannot fail
@@ -124,10 +115,9 @@ func (t *Topology) sendReport(ctx context.Context, client *kgo.Client, report pa
 }
 
 // hearReports passes the offsets of this instance's own reports to echoes.
-func (t *Topology) hearReports(ctx context.Context, client *kgo.Client, pacer *pace.Pacer, echoes chan<- int64) {
-	for ctx.Err() == nil {
-		fetches := client.PollFetches(ctx)
-		for record := range fetches.RecordsAll() {
+func (t *Topology) hearReports(ctx context.Context, client *kafka.Follower, pacer *pace.Pacer, echoes chan<- int64) {
+	for ; ctx.Err() == nil; sleep.For(ctx, pace.ReportEvery) {
+		err := client.Run(ctx, func(record *kgo.Record) {
 			var report pace.Report
 			if err := json.Unmarshal(record.Value, &report); err != nil || report.Format != pace.Format {
 				t.ratesTrouble(ctx, fmt.Errorf("the record at offset %d is not a report of format %d", record.Offset, pace.Format))
@@ -139,10 +129,7 @@ func (t *Topology) hearReports(ctx context.Context, client *kgo.Client, pacer *p
 				case <-ctx.Done():
 				}
 			}
-		}
-		if err := fetches.Err(); err != nil {
-			t.ratesTrouble(ctx, err)
-			sleep.For(ctx, pace.ReportEvery)
-		}
+		})
+		t.ratesTrouble(ctx, err)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/kafka/connect"
-	"github.com/tarry/tarry/sidecar/internal/driver"
 )
 
 // fetchByTopicID is the version of Fetch that came with Kafka 3.1.
@@ -65,7 +65,7 @@ func (e *exam) checkBrokerSettings(ctx context.Context) error {
 	for _, c := range described[0].Configs {
 		s[c.Key] = c.MaybeValue()
 	}
-	session, transaction := e.cfg.Kafka.SessionTimeout.Milliseconds(), driver.TransactionTimeout.Milliseconds()
+	session, transaction := e.cfg.Kafka.SessionTimeout.Milliseconds(), kafka.TransactionTimeout.Milliseconds()
 	if least, ok := s.number("group.min.session.timeout.ms"); ok && session < least {
 		e.find(Group, Failure, "kafka.session_timeout is below the brokers' group.min.session.timeout.ms.", fmt.Sprintf("Set it to at least %dms.", least))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,15 +23,13 @@ const (
 // A fetcher reads the sources of the active shards. Only the driver's goroutine calls it, so a shard that is dropped
 // and taken again can never be handed records that were fetched for its earlier self.
 type fetcher struct {
-	client     *kgo.Client
-	fetchLimit *kafka.FetchLimit
-	reading    map[string]int // partitions, by topic
+	client  *kafka.Reader
+	reading map[string]int // partitions, by topic
 }
 
 func newFetcher(opts []kgo.Opt, fetchLimitBytes int) (*fetcher, error) {
-	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, fetchLimit.ToTheEnd()), kgo.ConsumePartitions(nil))...)
-	return &fetcher{client: client, fetchLimit: fetchLimit, reading: map[string]int{}}, err
+	client, err := kafka.NewReader(opts, fetchLimitBytes)
+	return &fetcher{client: client, reading: map[string]int{}}, err
 }
 
 func (f *fetcher) add(id shard.ID, offset int64) {
@@ -52,7 +49,7 @@ func (f *fetcher) remove(id shard.ID) {
 
 // poll waits for records until ctx ends, or with a nil ctx not at all.
 func (f *fetcher) poll(ctx context.Context) kgo.Fetches {
-	return f.fetchLimit.Polled(f.client, f.client.PollRecords(ctx, pollRecords))
+	return f.client.Poll(ctx, pollRecords)
 }
 
 // read gives the engine what has arrived. Its commands are started before the next poll.

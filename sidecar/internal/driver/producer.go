@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"sync"
 	"time"
@@ -20,11 +19,9 @@ import (
 )
 
 const (
-	// TransactionTimeout is short, since an open transaction hides later records from read_committed consumers.
-	TransactionTimeout = 15 * time.Second
-	openTimeout        = 5 * time.Second
-	markersWithin      = 20 * time.Millisecond
-	abortTimeout       = 2 * time.Second
+	openTimeout   = 5 * time.Second
+	markersWithin = 20 * time.Millisecond
+	abortTimeout  = 2 * time.Second
 
 	// The rest after a commit is about what Kafka needs to write its markers.
 	rest         = 2 * time.Millisecond
@@ -78,30 +75,20 @@ func (p *producer) open(ctx context.Context) error {
 		return nil
 	}
 	id := p.prefix + strconv.Itoa(p.serial)
-	client, err := kafka.NewMixedProducer(append(p.Kafka,
-		kgo.TransactionalID(id),
-		kgo.TransactionTimeout(TransactionTimeout),
-		kgo.ConcurrentTransactionsBackoff(3*time.Millisecond),
-		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(time.Second), // until a batch is full or the step is
-		kgo.MaxBufferedRecords(math.MaxInt32),
-		kgo.UnknownTopicRetries(2),
-		kgo.StopProducerOnDataLossDetected(),
-	)...)
+	client, err := kafka.NewTransactional(id, kafka.ForSenders(p.Kafka)...)
 	if err != nil {
 		return err
 	}
 	brief, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	if _, _, err := client.ProducerID(brief); err != nil {
+	if err := client.Fence(brief); err != nil {
 		// An id stays blocked while its last transaction waits for a partition that is offline.
 		client.Close()
 		if id == p.id {
 			p.orphans.Go(func() { p.endOrphan(ctx, id) })
 		}
 		p.serial++
-		if err = fmt.Errorf("transactional id %s: %w", id, err); ctx.Err() == nil {
+		if ctx.Err() == nil {
 			p.Log.Failed("starting a transactional producer", err)
 		}
 		return err
@@ -148,11 +135,11 @@ func (p *producer) abandon(ctx context.Context) {
 // endOrphan aborts what a transactional id that will never be used again has left open, as soon as it has a
 // coordinator. Until then the transaction hides the ends of its journals, so no instance can take those shards.
 func (p *producer) endOrphan(ctx context.Context, id string) {
-	ctx, cancel := context.WithTimeout(ctx, TransactionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.TransactionTimeout)
 	defer cancel()
 	for ; ctx.Err() == nil; sleep.For(ctx, 250*time.Millisecond) {
 		req := kmsg.NewPtrInitProducerIDRequest()
-		req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(TransactionTimeout.Milliseconds())
+		req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(kafka.TransactionTimeout.Milliseconds())
 		if resp, err := req.RequestWith(ctx, p.Admin); err == nil && resp.ErrorCode == 0 {
 			return
 		}
@@ -163,36 +150,33 @@ var errNoAnswer = errors.New("no broker answered in time")
 
 // commit returns an error for any outcome but Committed.
 func (p *producer) commit(ctx context.Context, c engine.Commit) (o engine.Outcome, err error) {
-	o.Fate = engine.Aborted
 	if c.Reconnect {
 		p.close()
 	}
-	if err = p.open(ctx); err == nil {
-		err = p.client.BeginTransaction()
+	if err := p.open(ctx); err != nil {
+		return engine.Outcome{Fate: kafka.Aborted}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, engine.StepTimeout)
 	defer cancel()
-	if err == nil && c.Suspects != nil {
-		o.Failures, err = p.produce(ctx, c.Limits, c.Suspects)
-	}
-	if err == nil {
-		o.Failures, err = p.produce(ctx, c.Limits, c.Records...)
-	}
-	for i := 0; i < len(c.Plans) && err == nil; i++ {
-		if err = c.Plans[i].Fenced(); err != nil {
-			err = fmt.Errorf("shard %s: %w", c.Plans[i].Shard, err)
+	fate, err := p.client.Transact(ctx, func() (err error) {
+		if c.Suspects != nil {
+			o.Failures, err = p.produce(ctx, c.Limits, c.Suspects)
 		}
-	}
-	if err != nil {
-		return o, err
-	}
-	if o.Fate, err = engine.Unknown, p.client.EndTransaction(ctx, kgo.TryCommit); err == nil {
-		o.Fate = engine.Committed
-	}
+		if err == nil {
+			o.Failures, err = p.produce(ctx, c.Limits, c.Records...)
+		}
+		for i := 0; i < len(c.Plans) && err == nil; i++ {
+			if err = c.Plans[i].Fenced(); err != nil {
+				err = fmt.Errorf("shard %s: %w", c.Plans[i].Shard, err)
+			}
+		}
+		return err
+	})
+	o.Fate = fate
 	return o, err
 }
 
-// produce returns nil only if Kafka has every record. franz-go would commit a transaction in which some had failed.
+// produce returns nil only if Kafka has every record.
 func (p *producer) produce(ctx context.Context, limits map[string]int, records ...[]*kgo.Record) ([]kafka.Failure, error) {
 	sender := p.client.NewSender(ctx, func(topic string) int { return limits[topic] })
 	for _, some := range records {

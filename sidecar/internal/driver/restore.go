@@ -19,7 +19,7 @@ import (
 
 const (
 	// A restore that gets nothing for this long starts again. An abandoned transaction ends sooner.
-	restoreStallTimeout = 3 * TransactionTimeout
+	restoreStallTimeout = 3 * kafka.TransactionTimeout
 	// soundFor is how long a copy that was in use needs no check: far too short for compaction to have
 	// removed a deletion. The check reads every name, which would make each failed transaction slow.
 	soundFor         = time.Minute

@@ -12,16 +12,14 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
-// A Fate is what has become of a transaction.
-type Fate int
+// A Fate is what has become of a step's transaction.
+type Fate = kafka.Fate
 
 // The fates.
 const (
-	// Unknown is that of one whose commit was asked for and not confirmed. Only the journal can tell.
-	Unknown Fate = iota
-	Committed
-	// Aborted is that of one whose commit was never asked for, and never will be.
-	Aborted
+	Unknown   = kafka.Unknown
+	Committed = kafka.Committed
+	Aborted   = kafka.Aborted
 )
 
 // An Outcome answers a Commit.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const leaveTimeout = 2 * time.Second
@@ -18,25 +20,15 @@ type group struct {
 
 // joinGroup calls changed, from another goroutine, with the partitions that are gained or about to be lost.
 func joinGroup(opts []kgo.Opt, name string, topics []string, session time.Duration, changed func(topics map[string][]int32, own bool)) (*group, error) {
-	gone := func(_ context.Context, _ *kgo.Client, topics map[string][]int32) { changed(topics, false) }
 	ctx, hangUp := context.WithCancel(context.Background())
-	client, err := kgo.NewClient(append(opts,
+	client, err := kafka.NewMember(name, topics, changed, append(opts,
 		kgo.WithContext(ctx),
-		kgo.ConsumerGroup(name),
-		kgo.ConsumeTopics(topics...),
 		// A queue's other consumers may be of any make.
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
 		kgo.SessionTimeout(session),
 		kgo.HeartbeatInterval(min(500*time.Millisecond, session/3)),
 		kgo.RebalanceTimeout(session+3*stepTimeout),
 		kgo.MetadataMaxAge(maxBackoff),
-		kgo.DisableAutoCommit(),
-		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			return nil, nil
-		}),
-		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, topics map[string][]int32) { changed(topics, true) }),
-		kgo.OnPartitionsRevoked(gone),
-		kgo.OnPartitionsLost(gone),
 	)...)
 	return &group{client, hangUp}, err
 }

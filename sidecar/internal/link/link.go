@@ -31,6 +31,7 @@ const (
 	// askTimeout bounds a question to a cluster, and stepTimeout the writing of one batch.
 	askTimeout  = 5 * time.Second
 	stepTimeout = 10 * time.Second
+	minBackoff  = 50 * time.Millisecond
 	maxBackoff  = 5 * time.Second
 )
 

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/backlog"
 )
@@ -194,20 +195,9 @@ func (m *membership) commit(ctx context.Context, used bool) (err error) {
 	req.Group = m.queue.Group
 	req.MemberID, req.Generation = m.group.client.GroupMetadata()
 	for _, p := range m.reader.partitions {
-		i := slices.IndexFunc(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool { return t.Topic == p.topic })
-		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: p.topic, TopicID: p.topicID})
-		}
-		offset := kmsg.NewOffsetCommitRequestTopicPartition()
-		offset.Partition, offset.Offset = p.number, *p.next
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions, offset)
+		kafka.AddOffset(req, p.topic, p.topicID, p.number, *p.next, nil)
 	}
-	resp, err := req.RequestWith(ctx, m.from.admin)
-	for i := 0; err == nil && i < len(resp.Topics); i++ {
-		for _, p := range resp.Topics[i].Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-		}
-	}
+	err = kafka.CommitError(req.RequestWith(ctx, m.from.admin))
 	if m.behind = err != nil; err == nil || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
 		return nil // the next step, or the giving up of the partitions, tries again
 	}

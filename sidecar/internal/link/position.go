@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 	"github.com/tarry/tarry/wheel"
 )
@@ -75,28 +76,12 @@ func (t *transfer) claim(ctx context.Context) (map[string][]byte, error) {
 	if err := t.writer.commit(ctx, []*kgo.Record{mark}); err != nil {
 		return nil, err
 	}
-	client, err := kgo.NewClient(append(t.home.opts,
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMaxWait(fetchWait),
-	)...)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, 3*stepTimeout)
 	defer cancel()
 	latest := map[string][]byte{}
-	for {
-		fetches := client.PollFetches(ctx)
-		for record := range fetches.RecordsAll() {
-			if record.Offset >= mark.Offset {
-				return latest, nil
-			}
-			latest[string(record.Key)] = record.Value
-		}
-		if err := fetches.Err(); err != nil {
-			return nil, t.home.blame(fmt.Errorf("reading topic %s: %w", topic, err))
-		}
-	}
+	err := kafka.Scan(ctx, t.home.opts, topic, kafka.Span{End: mark.Offset + 1}, func(record *kgo.Record) error {
+		latest[string(record.Key)] = record.Value
+		return nil
+	})
+	return latest, t.home.blame(err)
 }

@@ -54,30 +54,20 @@ func (p *partition) asMap() map[string][]int32 { return map[string][]int32{p.top
 
 // A reader keeps a bounded number of each partition's records at hand.
 type reader struct {
-	client     *kgo.Client
+	client     *kafka.Reader
 	partitions []*partition
 	shareBytes int
-	fetchLimit *kafka.FetchLimit
 	// ends is set if there is a delay. Each timestamp is then replaced by the time from which that counts.
 	ends *ends
 }
 
 func newReader(opts []kgo.Opt, partitions int, ends *ends) (*reader, error) {
 	share := min(max(bufferBytes/max(partitions, 1), 32<<10), 1<<20)
-	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, fetchLimit.Options()),
-		kgo.ConsumePartitions(nil),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(), // to move past them, or the lag would never reach 0
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxWait(fetchWait),
-		kgo.FetchMaxBytes(bufferBytes/2),
-		kgo.FetchMaxPartitionBytes(int32(share)),
-	)...)
+	client, err := kafka.NewReader(opts, fetchLimitBytes, kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(bufferBytes/2), kgo.FetchMaxPartitionBytes(int32(share)))
 	if err != nil {
 		return nil, err
 	}
-	return &reader{client: client, shareBytes: share, fetchLimit: fetchLimit, ends: ends}, nil
+	return &reader{client: client, shareBytes: share, ends: ends}, nil
 }
 
 func (r *reader) find(topic string, number int32) *partition {
@@ -111,7 +101,7 @@ func (r *reader) poll(ctx context.Context, wait time.Duration) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, max(wait, time.Millisecond))
 	defer cancel()
-	fetches := r.fetchLimit.Polled(r.client, r.client.PollFetches(ctx))
+	fetches := r.client.Poll(ctx, 0)
 	now := time.Now()
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
 		for _, fetched := range topic.Partitions {

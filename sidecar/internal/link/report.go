@@ -5,8 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/tarry/tarry/sidecar/internal/retention"
 )
 
@@ -35,12 +33,7 @@ func (t *transfer) reportPosition(ctx context.Context) error {
 	if bytes.Equal(entry, t.reported.entry) {
 		return nil
 	}
-	w, err := newWriter(t.from, "")
-	if err != nil {
-		return err
-	}
-	defer w.close()
-	if err := w.write(ctx, []*kgo.Record{{Topic: t.from.cfg.TopologyTopic(), Key: []byte(key), Value: entry}}); err != nil {
+	if err := t.from.putEntry(ctx, key, entry); err != nil {
 		return err
 	}
 	t.reported = report{entry, time.Now()}

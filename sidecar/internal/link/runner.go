@@ -58,15 +58,15 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	r.home, r.from, r.to = clusters[""], clusters[source], clusters[r.link.To.Cluster]
 
-	for wait := time.Duration(0); sleep.For(ctx, wait); {
+	for failures := 0; sleep.For(ctx, sleep.Doubling(failures, minBackoff, maxBackoff)); failures++ {
 		t := &transfer{runner: r}
 		err := t.run(ctx)
 		if !errors.Is(err, errChanged) && ctx.Err() == nil {
 			r.state.set(err)
 		}
 		t.close()
-		if wait = min(max(2*wait, 50*time.Millisecond), maxBackoff); t.progressed || t.learnt {
-			wait = 50 * time.Millisecond
+		if t.progressed || t.writer.learnt || t.farWriter.learnt {
+			failures = 0
 		}
 	}
 	return nil

@@ -187,9 +187,9 @@ func (t *transfer) commitPlan(ctx context.Context) error {
 		}
 	}
 	local := b.output
-	if t.farWriter != nil && len(b.output) > 0 {
+	if t.to != t.home && len(b.output) > 0 {
 		if err := t.farWriter.write(ctx, b.output); err != nil {
-			return err
+			return t.to.blame(err)
 		}
 		local = nil
 	}

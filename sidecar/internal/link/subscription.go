@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/declared"
@@ -83,12 +82,7 @@ func (s *subscription) renew(ctx context.Context) error {
 		return fmt.Errorf("the %d bindings of exchange %q take more than %d KiB, which is too much to tell upstream", len(wants), name, maxEntryBytes>>10)
 	}
 	if stale || !bytes.Equal(entry, s.entry) {
-		w, err := newWriter(s.from, "")
-		if err != nil {
-			return err
-		}
-		defer w.close()
-		if err := w.write(ctx, []*kgo.Record{{Topic: s.from.cfg.TopologyTopic(), Key: []byte(key), Value: entry}}); err != nil {
+		if err := s.from.putEntry(ctx, key, entry); err != nil {
 			s.writtenAt = time.Time{}
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -29,7 +30,7 @@ type transfer struct {
 	position position
 	ends     *ends // with a delay
 
-	writer, farWriter *writer // the second only for a target on another cluster
+	writer, farWriter writer // the second only for a target on another cluster
 	reader            *reader
 	membership        *membership   // for a queue
 	subscription      *subscription // for a federated exchange
@@ -43,8 +44,7 @@ type transfer struct {
 	reported              report
 	// Neither of these ends the transfer: why the target cannot take anything, and why it does not take some record.
 	unwell, blocked error
-	// Either of these makes the next transfer start at once.
-	progressed, learnt bool
+	progressed      bool // which makes the next transfer start at once
 }
 
 func (t *transfer) run(ctx context.Context) error {
@@ -99,11 +99,12 @@ func (t *transfer) open(ctx context.Context) (err error) {
 	if err := t.resolve(ctx); err != nil {
 		return err
 	}
-	if t.writer, err = newWriter(t.home, t.Config.LinkTopic(t.link.Name)); err != nil {
+	t.writer.cluster, t.farWriter.cluster = t.home, t.to
+	if t.writer.client, err = kafka.NewTransactional(t.Config.LinkTopic(t.link.Name), kafka.ForSenders(t.home.opts)...); err != nil {
 		return err
 	}
 	if t.to != t.home {
-		if t.farWriter, err = newWriter(t.to, ""); err != nil {
+		if t.farWriter.client, err = kafka.NewMixedProducer(kafka.ForSenders(t.to.opts)...); err != nil {
 			return err
 		}
 	}
@@ -247,7 +248,6 @@ func (t *transfer) showLag() {
 
 func (t *transfer) close() {
 	t.membership.leave()
-	t.learnt = t.writer != nil && t.writer.learnt || t.farWriter != nil && t.farWriter.learnt
 	t.writer.close()
 	t.farWriter.close()
 	if t.reader != nil {

@@ -1,7 +1,6 @@
 package offsets
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -11,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const (
@@ -81,27 +82,14 @@ func (k *Keeper) extend(ctx context.Context, group string, changes []change) err
 	fetched := k.admin.FetchManyOffsets(kadm.RequireStable(ctx), group)
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.RetentionTimeMillis = group, retainFor.Milliseconds()
-	for topic, offsets := range byTopic(changes) {
-		wanted := kmsg.OffsetCommitRequestTopic{Topic: topic}
-		for _, o := range offsets {
-			if now, err := lookup(fetched, groupPartition{group, topic, o.Partition}); err != nil || now.At != o.At {
-				return err
-			}
-			p := kmsg.NewOffsetCommitRequestTopicPartition()
-			p.Partition, p.Offset, p.Metadata = o.Partition, o.At, &o.Metadata
-			wanted.Partitions = append(wanted.Partitions, p)
+	for _, c := range changes {
+		o := c.to
+		if now, err := lookup(fetched, groupPartition{group, o.Topic, o.Partition}); err != nil || now.At != o.At {
+			return err
 		}
-		req.Topics = append(req.Topics, wanted)
+		kafka.AddOffset(req, o.Topic, [16]byte{}, o.Partition, o.At, &o.Metadata) // this version has no topic ids
 	}
-	resp, err := req.RequestWith(ctx, k.client)
-	if err != nil {
-		return err
-	}
-	for _, topic := range resp.Topics {
-		for _, p := range topic.Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-		}
-	}
+	err := kafka.CommitError(req.RequestWith(ctx, k.client))
 	// These are how Kafka's two group protocols say that a member has joined.
 	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.UnsupportedVersion) {
 		return nil

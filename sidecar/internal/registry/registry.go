@@ -4,6 +4,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -20,7 +21,7 @@ const logAppendTime = 1
 // A Registry is safe for concurrent use.
 type Registry struct {
 	topic    string
-	client   *kgo.Client
+	client   *kafka.Follower
 	opts     []kgo.Opt
 	updating chan struct{} // holds a token during an Update
 	followed chan struct{} // closed when follow has returned
@@ -31,19 +32,16 @@ type Registry struct {
 	revisions map[string]int64        // counts changes, by the keys' first segment
 	staged    map[int64][]*kgo.Record // by producer, until the end of its transaction has been read
 	next      int64
-	err       error         // of the latest fetch
-	advanced  chan struct{} // closed and replaced after each fetch
+	err       error         // of the latest fetch, unless a record has come since
+	advanced  chan struct{} // closed and replaced after each record or error
 }
 
 // Open starts to follow the topic, which must exist.
 func Open(topic string, opts []kgo.Opt) (*Registry, error) {
-	client, err := kgo.NewClient(append(opts,
+	client, err := kafka.FollowFromStart(topic, append(opts,
 		kafka.Compressed(),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0),
 		kgo.AllowIdempotentProduceCancellation(),
 	)...)
 	if err != nil {
@@ -68,31 +66,38 @@ func (r *Registry) Close() {
 func (r *Registry) follow() {
 	defer close(r.followed)
 	for {
-		fetches := r.client.PollFetches(context.Background())
-		if fetches.IsClientClosed() {
+		err := r.client.Run(context.Background(), r.read)
+		if errors.Is(err, kgo.ErrClientClosed) {
 			return
 		}
 		r.mu.Lock()
-		for record := range fetches.RecordsAll() {
-			switch producer := record.ProducerID; {
-			case record.Attrs.IsControl():
-				// An aborted transaction's records are never delivered, so it has none staged.
-				for _, staged := range r.staged[producer] {
-					r.apply(staged)
-				}
-				delete(r.staged, producer)
-			case record.Attrs.IsTransactional():
-				r.staged[producer] = append(r.staged[producer], record)
-			default:
-				r.apply(record)
-			}
-			r.next = record.Offset + 1
-		}
-		r.err = fetches.Err()
-		close(r.advanced)
-		r.advanced = make(chan struct{})
+		r.announce(err)
 		r.mu.Unlock()
 	}
+}
+
+func (r *Registry) read(record *kgo.Record) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch producer := record.ProducerID; {
+	case record.Attrs.IsControl():
+		// An aborted transaction's records are never delivered, so it has none staged.
+		for _, staged := range r.staged[producer] {
+			r.apply(staged)
+		}
+		delete(r.staged, producer)
+	case record.Attrs.IsTransactional():
+		r.staged[producer] = append(r.staged[producer], record)
+	default:
+		r.apply(record)
+	}
+	r.next = record.Offset + 1
+	r.announce(nil)
+}
+
+func (r *Registry) announce(err error) {
+	close(r.advanced)
+	r.err, r.advanced = err, make(chan struct{})
 }
 
 func (r *Registry) apply(record *kgo.Record) {
@@ -143,8 +148,8 @@ func (r *Registry) Sync(ctx context.Context) error {
 	return r.syncTo(ctx, (*kadm.Client).ListCommittedOffsets)
 }
 
-func (r *Registry) syncTo(ctx context.Context, list func(*kadm.Client, context.Context, ...string) (kadm.ListedOffsets, error)) error {
-	ends, err := list(kadm.NewClient(r.client), ctx, r.topic)
+func (r *Registry) syncTo(ctx context.Context, list kafka.ListEnds) error {
+	ends, err := list(kadm.NewClient(r.client.Client), ctx, r.topic)
 	if err == nil {
 		err = ends.Error()
 	}
@@ -166,7 +171,7 @@ func (r *Registry) skipDeleted(ctx context.Context, end int64) error {
 	if begun || end == 0 {
 		return nil
 	}
-	starts, err := kadm.NewClient(r.client).ListStartOffsets(ctx, r.topic)
+	starts, err := kadm.NewClient(r.client.Client).ListStartOffsets(ctx, r.topic)
 	if err == nil {
 		err = starts.Error()
 	}
@@ -174,6 +179,13 @@ func (r *Registry) skipDeleted(ctx context.Context, end int64) error {
 	defer r.mu.Unlock()
 	r.next = max(r.next, starts[r.topic][0].Offset)
 	return err
+}
+
+// Has reports whether there is an entry with this key.
+func (r *Registry) Has(key string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entries[key] != nil
 }
 
 // List returns the entries whose keys have the prefix, by the rest of their keys.

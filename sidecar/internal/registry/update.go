@@ -15,9 +15,6 @@ import (
 	"github.com/tarry/tarry/internal/sleep"
 )
 
-// transactionTimeout is how long a writer that dies can hide later entries.
-const transactionTimeout = 15 * time.Second
-
 var errOvertaken = errors.New("another writer was first")
 
 // Update writes the entries that decide returns, all or none; a nil value deletes. They are written only
@@ -63,10 +60,7 @@ func (r *Registry) Update(ctx context.Context, transactionalID string, decide fu
 
 // commit has a producer of its own: changes are rare, and so none inherits a failed or expired one.
 func (r *Registry) commit(ctx context.Context, transactionalID string, at int64, writes map[string][]byte) error {
-	producer, err := kgo.NewClient(append(slices.Clip(r.opts),
-		kafka.Compressed(),
-		kgo.TransactionalID(transactionalID),
-		kgo.TransactionTimeout(transactionTimeout),
+	producer, err := kafka.NewTransactional(transactionalID, append(slices.Clip(r.opts),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
 		kgo.WithContext(ctx),
@@ -77,19 +71,21 @@ func (r *Registry) commit(ctx context.Context, transactionalID string, at int64,
 	defer producer.Close()
 	// A record in flight outlives its context, but not its client.
 	defer context.AfterFunc(ctx, producer.Close)()
-	if err := producer.BeginTransaction(); err != nil {
+	if err := producer.Fence(ctx); err != nil {
 		return err
 	}
 	records := make([]*kgo.Record, 0, len(writes))
 	for key, value := range writes {
 		records = append(records, &kgo.Record{Topic: r.topic, Key: []byte(key), Value: value})
 	}
-	// The first record settles who won, so a loser sends no more.
-	if err = producer.ProduceSync(ctx, records[0]).FirstErr(); err == nil && records[0].Offset != at {
-		err = errOvertaken
-	}
-	if err == nil {
-		err = producer.ProduceSync(ctx, records[1:]...).FirstErr()
-	}
-	return errors.Join(err, producer.EndTransaction(ctx, kgo.TransactionEndTry(err == nil)))
+	return producer.TransactOrAbort(ctx, func() error {
+		// The first record settles who won, so a loser sends no more.
+		if err := producer.WriteAll(ctx, records[0]); err != nil {
+			return err
+		}
+		if records[0].Offset != at {
+			return errOvertaken
+		}
+		return producer.WriteAll(ctx, records[1:]...)
+	})
 }

@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
@@ -67,39 +67,28 @@ func (r *replies) follow(ctx context.Context) error {
 	if err := r.provision(ctx); err != nil {
 		return err
 	}
-	kafka, err := kgo.NewClient(slices.Concat(r.opts, []kgo.Opt{
+	client, err := kafka.FollowFromEnd(ctx, r.topic, append(slices.Clip(r.opts),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), // an aborted cancel has cancelled nothing
 		kgo.FetchMaxWait(time.Second),
 		kgo.KeepRetryableFetchErrors(), // to hear at once that the topic was deleted
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
-	})...)
+	)...)
 	if err != nil {
 		return err
 	}
-	// Left to the consumer, the end would be looked up later, perhaps after the first answer.
-	ends, err := kadm.NewClient(kafka).ListEndOffsets(ctx, r.topic)
-	if err = errors.Join(err, ends.Error()); err != nil {
-		kafka.Close()
-		return err
-	}
-	kafka.AddConsumePartitions(ends.KOffsets())
 	reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var reader sync.WaitGroup
 	reader.Go(func() {
-		for reading.Err() == nil {
-			fetches := kafka.PollFetches(reading)
-			if fetches.EachRecord(r.hear); fetches.Err() != nil {
-				if err := fetches.Err(); errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) {
-					r.deleted.Store(true)
-				}
-				sleep.For(reading, 100*time.Millisecond)
+		for ; reading.Err() == nil; sleep.For(reading, 100*time.Millisecond) {
+			if err := client.Run(reading, r.hear); errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+				r.deleted.Store(true)
 			}
 		}
 	})
 	r.stop = func() {
 		cancel()
 		reader.Wait()
-		kafka.Close()
+		client.Close()
 	}
 	return nil
 }

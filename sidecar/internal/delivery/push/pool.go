@@ -140,7 +140,7 @@ func (p *pool) suspend(ctx context.Context, e *endpoint, cause error) {
 	e.pooled.CloseIdleConnections()
 	p.probes.Go(func() {
 		defer p.mark(e, false)
-		for wait := firstProbe; sleep.For(ctx, wait); wait = min(2*wait, lastProbe) {
+		for failures := 1; sleep.For(ctx, sleep.Doubling(failures, firstProbe, lastProbe)); failures++ {
 			if e.reachable(ctx) {
 				p.log.Info("the application accepts connections again", "host", e.url.Host)
 				return
