@@ -194,6 +194,9 @@ func (s *Space) write(txn *badger.Txn, c Change) error {
 		return txn.Delete(key)
 	}
 	s.db.deadBytes.Add(int64(c.frees))
+	if !c.roomy {
+		c.Value = slices.Clip(c.Value)
+	}
 	return txn.Set(key, seal(key, c.Value))
 }
 

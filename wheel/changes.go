@@ -25,7 +25,8 @@ func (w *Wheel) Changes(nowMs int64, park bool) (changes []Change, parked bool) 
 			t.staged, t.stagedFirst, t.lastStaged = nil, farthest, len(t.staged)
 		}
 		w.parkNames()
-		w.arena, w.stagedBytes, w.mustPark = nil, 0, false
+		w.arena.reset()
+		w.stagedBytes, w.mustPark = 0, false
 	}
 	changes, w.changes = w.changes, nil
 	return changes, parked
@@ -47,7 +48,7 @@ func (w *Wheel) Applied() {
 
 func (w *Wheel) put(key, value []byte) {
 	w.state.Digest.add(key, value)
-	w.changes = append(w.changes, Change{Key: key, Value: value})
+	w.changes = append(w.changes, Change{Key: key, Value: value, roomy: true})
 }
 
 func (w *Wheel) delete(key, oldValue []byte, oldBytes int) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/s2"
@@ -72,13 +73,14 @@ func encodeChunk(previous position, entries []entry) [][]byte {
 
 	size := chunkHeaderLen + len(block)
 	parts := make([][]byte, (size+MaxValueBytes-1)/MaxValueBytes)
-	value := append(make([]byte, 0, size), chunkFormat)
+	value := append(make([]byte, 0, size+crc32.Size), chunkFormat)
 	value = binary.BigEndian.AppendUint16(value, uint16(len(parts)))
 	value = binary.BigEndian.AppendUint32(value, crc32.Checksum(block, castagnoli))
 	value = append(value, block...)
 	for i := range parts {
-		parts[i] = value[i*MaxValueBytes : min((i+1)*MaxValueBytes, size)]
+		parts[i] = slices.Clip(value[i*MaxValueBytes : min((i+1)*MaxValueBytes, size)])
 	}
+	parts[len(parts)-1] = value[(len(parts)-1)*MaxValueBytes:] // with room for its seal
 	return parts
 }
 

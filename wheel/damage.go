@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -27,8 +28,7 @@ func damaged(err error) error {
 // value that it cannot read as empty, with no error; and if its newest value log is lost, it uses the
 // number again, so that old keys lead to the values of new ones.
 func seal(key, value []byte) []byte {
-	sealed := append(make([]byte, 0, len(value)+crc32.Size), value...)
-	return binary.BigEndian.AppendUint32(sealed, crc32.ChecksumIEEE(key))
+	return binary.BigEndian.AppendUint32(slices.Grow(value, crc32.Size), crc32.ChecksumIEEE(key))
 }
 
 // valueOf copies a value into buffer, and checks and removes its seal.

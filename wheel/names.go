@@ -41,6 +41,7 @@ func nameKey(name string, part int) []byte {
 // lookUp returns the state of a name, which is in w.names only if it has changed.
 func (w *Wheel) lookUp(name string) (*nameChange, error) {
 	if c := w.names[name]; c != nil {
+		w.arena.lent = true
 		return c, nil
 	}
 	if w.state.Names == 0 {

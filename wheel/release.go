@@ -52,7 +52,7 @@ func (w *Wheel) releaseTier(t *tier, nowMs, namedMs int64, take func(Message) bo
 		case w.held(t, namedMs):
 			return true, nil
 		case t.stagedFirst.before(loaded):
-			e, w.mustPark = t.popStaged(), true
+			e, w.mustPark, w.arena.lent = t.popStaged(), true, true
 		default:
 			if e, err = w.popLoaded(t); err != nil {
 				return false, err

@@ -27,6 +27,8 @@ type Change struct {
 	Key, Value []byte
 	// frees is about how many bytes the change does, by deleting or replacing. It is 0 if the change did not come from a wheel.
 	frees int
+	// roomy says that what lies past the end of Value is the wheel's, and free to be written.
+	roomy bool
 }
 
 // State is the little that a wheel needs, besides its store, to be opened again.

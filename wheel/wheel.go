@@ -33,7 +33,7 @@ type Wheel struct {
 	taken       map[chunkID]struct{}
 	loadedBytes int64
 
-	arena       []byte // where staged payloads are copied to
+	arena       arena
 	stagedBytes int
 	names       map[string]*nameChange
 
@@ -91,17 +91,9 @@ const minDueMs, maxDueMs = math.MinInt64 / 4, math.MaxInt64 / 4
 
 func clampDue(dueMs int64) int64 { return min(max(dueMs, minDueMs), maxDueMs) }
 
-// keep copies prefix and payload to the arena.
 func (w *Wheel) keep(prefix, payload []byte) []byte {
-	const minArena, maxArena = 1 << 10, 256 << 10
-	size := len(prefix) + len(payload)
-	if size > cap(w.arena)-len(w.arena) {
-		w.arena = make([]byte, 0, max(size, min(max(w.stagedBytes, minArena), maxArena)))
-	}
-	w.arena = append(append(w.arena, prefix...), payload...)
-	w.stagedBytes += size
-	end := len(w.arena)
-	return w.arena[end-size : end : end]
+	w.stagedBytes += len(prefix) + len(payload)
+	return w.arena.keep(prefix, payload)
 }
 
 func (w *Wheel) stage(m Message, e entry) {
