@@ -23,5 +23,6 @@ missing_target_wait: 5m
 trim_after: 7d
 memory_budget: 64MiB
 min_free_disk: 256MiB
+standbys: 0
 partitioner: murmur2
 create_topics: true

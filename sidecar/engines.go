@@ -50,6 +50,9 @@ func (s *Sidecar) newPool(known driver.Control, pacer *pace.Pacer) *driver.Pool 
 			}
 			s.metrics.Active.Set(float64(active))
 			s.metrics.Restoring.Set(float64(len(shards) - active))
+			warming, standby := pool.Following()
+			s.metrics.Warming.Set(float64(warming))
+			s.metrics.Standby.Set(float64(standby))
 			s.metrics.Pending.Set(float64(pending))
 			s.metrics.FirstDueMs.Store(firstDueMs)
 			switch {

@@ -22,6 +22,11 @@ func (t *figures) scale(w bench.Workload, s *bench.Scale) {
 	t.columns(fmt.Sprintf("Lateness at %s a second", count(float64(w.Rate))), "Pending", "Empty")
 	t.percentiles(s.Lateness, s.EmptyLateness)
 	t.single("messages cascaded meanwhile", count(float64(s.Cascaded)))
+	if s.Joining != nil {
+		t.single("p99 while an empty instance joins", millis(s.Joining.P99))
+		t.single("the most while it joins", millis(s.Joining.Max))
+		t.single("until it has its share", fmt.Sprintf("%.1f s", s.JoiningSeconds))
+	}
 	if s.Restart != nil {
 		t.columns("After SIGTERM", "Longest gap", "Records read")
 		t.takeover("restart on the same disk", s.Restart)

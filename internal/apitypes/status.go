@@ -57,6 +57,8 @@ type InstanceStatus struct {
 	Version       string    `json:"version,omitempty"`
 	Started       time.Time `json:"started,omitzero"`
 	Shards        int       `json:"shards"`
+	Warming       int       `json:"warming,omitempty" doc:"Other instances' shards whose journals it is catching up on."`
+	Standby       int       `json:"standby,omitempty" doc:"Other instances' shards that it has current copies of."`
 	Pending       int64     `json:"pending"`
 	Totals        Totals    `json:"totals"`
 	DiskFreeBytes int64     `json:"disk_free_bytes"`

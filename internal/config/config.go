@@ -53,6 +53,7 @@ type Config struct {
 	TrimAfter         time.Duration      `yaml:"trim_after"`
 	MemoryBudget      Bytes              `yaml:"memory_budget"`
 	MinFreeDisk       Bytes              `yaml:"min_free_disk"`
+	Standbys          int                `yaml:"standbys"`
 	Partitioner       string             `yaml:"partitioner"`
 	CreateTopics      bool               `yaml:"create_topics"`
 	// AbandonJournals lists the ids of deleted journals that may be replaced by empty ones.

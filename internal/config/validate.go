@@ -80,6 +80,9 @@ func (v *validator) fileSettings() {
 	for i, level := range c.DelayLevels {
 		v.atLeast(at("delay_levels").index(i), level, time.Millisecond)
 	}
+	if c.Standbys < 0 {
+		v.fail(at("standbys"), "%d is not a number of copies; use 0 or more", c.Standbys)
+	}
 	if c.MemoryBudget < minMemoryBudget {
 		v.fail(at("memory_budget"), "%s is too small; the least is %s", c.MemoryBudget, minMemoryBudget)
 	}

@@ -22,6 +22,8 @@ import (
 const (
 	// The others learn that an instance has left from their next heartbeat.
 	heartbeatInterval = 500 * time.Millisecond
+	// lastCommitTimeout is short, since shards have no owner meanwhile.
+	lastCommitTimeout = 100 * time.Millisecond
 )
 
 // Options are what a Group is joined with.
@@ -43,30 +45,35 @@ type Options struct {
 // the work; that only one can is up to shard.Plan.Fenced.
 type Group struct {
 	Options
-	client *kgo.Client
+	client     *kgo.Client
+	balancer   *balancer
+	commitSoon chan struct{}
 
 	journals map[string]int // subscribed to, with their partition counts
 
 	mu            sync.Mutex
 	owned         map[shard.ID]bool // replaced, never changed; nil until the group has been joined
 	sourceOffsets map[shard.ID]sourceOffset
+	rebalancedAt  time.Time
 }
 
 // Join starts to join the group, for journals with these partition counts. It calls sign once the predecessor has been
 // dealt with, and before there is a member that a successor would have to evict.
 func Join(ctx context.Context, o Options, journals map[string]int, sign func(instance string) error) (g *Group, err error) {
-	g = &Group{Options: o, journals: journals, sourceOffsets: map[shard.ID]sourceOffset{}}
+	g = &Group{
+		Options: o, balancer: newBalancer(o.Config, o.Pool), commitSoon: make(chan struct{}, 1),
+		journals: journals, sourceOffsets: map[shard.ID]sourceOffset{},
+	}
 	if err := g.evict(ctx, o.Predecessor); err != nil {
 		o.Log.Debug("the previous instance will leave the group by timing out", "error", err)
 	}
 	if err := sign(o.Instance); err != nil {
 		return nil, err
 	}
-	gone := func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { g.change(partitions, false) }
 	g.client, err = kgo.NewClient(append(o.Kafka,
 		kgo.ConsumerGroup(o.Config.Name),
 		kgo.ConsumeTopics(slices.Collect(maps.Keys(journals))...),
-		kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		kgo.Balancers(g.balancer, kgo.CooperativeStickyBalancer()),
 		kgo.SessionTimeout(o.Config.Kafka.SessionTimeout),
 		kgo.HeartbeatInterval(heartbeatInterval),
 		kgo.RebalanceTimeout(o.Config.Kafka.SessionTimeout+3*engine.StepTimeout),
@@ -77,9 +84,12 @@ func Join(ctx context.Context, o Options, journals map[string]int, sign func(ins
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil
 		}),
-		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { g.change(partitions, true) }),
-		kgo.OnPartitionsRevoked(gone),
-		kgo.OnPartitionsLost(gone),
+		kgo.OnPartitionsAssigned(g.assigned),
+		kgo.OnPartitionsRevoked(g.revoked),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+			g.change(partitions, false)
+			g.forgetOffsets()
+		}),
 	)...)
 	return g, err
 }
@@ -89,6 +99,30 @@ func (g *Group) OnGroupManageError(err error) {
 	if !errors.Is(err, context.Canceled) {
 		g.Log.Failed("joining consumer group "+g.Config.Name, err)
 	}
+}
+
+// Rebalance implements driver.Group.
+func (g *Group) Rebalance() { g.client.ForceRebalance() }
+
+// assigned is called after every round, even one that adds nothing.
+func (g *Group) assigned(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
+	g.change(partitions, true)
+	follows, again := g.balancer.takeOrders()
+	if g.Pool.Follow(follows); again {
+		client.ForceRebalance()
+	}
+}
+
+// revoked commits the shards' offsets as it lets go, since their next owners' named messages wait for those.
+func (g *Group) revoked(ctx context.Context, client *kgo.Client, partitions map[string][]int32) {
+	if len(partitions) == 0 {
+		return
+	}
+	g.change(partitions, false)
+	ctx, cancel := context.WithTimeout(ctx, lastCommitTimeout)
+	defer cancel()
+	_ = g.commit(ctx, client) // the next owner commits them too
+	g.forgetOffsets()
 }
 
 func (g *Group) change(partitions map[string][]int32, own bool) {
@@ -104,11 +138,10 @@ func (g *Group) change(partitions map[string][]int32, own bool) {
 				owned[id] = true
 			} else {
 				delete(owned, id)
-				delete(g.sourceOffsets, id)
 			}
 		}
 	}
-	g.owned = owned
+	g.owned, g.rebalancedAt = owned, time.Now()
 	g.mu.Unlock()
 	g.Pool.Assign(owned)
 }

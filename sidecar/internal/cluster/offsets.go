@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarry/tarry/sidecar/internal/engine"
@@ -20,6 +21,9 @@ import (
 // unreadSince follows the topic's id in an offset's metadata, and has its format's number. Another format is
 // taken to say nothing, which can only lengthen a delay.
 const unreadSince = " unread-since/1="
+
+// eagerFor is how long after a rebalance offsets are committed as they come: shards that have moved are waiting for them.
+const eagerFor = 2 * time.Second
 
 // A sourceOffset is a shard's checkpoint, and when the group's offset was last set to it; zero if it is yet to be.
 type sourceOffset struct {
@@ -38,6 +42,22 @@ func (g *Group) NoteOffset(at engine.NoteOffset) {
 	if g.owned[at.ID] { // or it would be renewed over the next owner's
 		g.sourceOffsets[at.ID] = sourceOffset{NoteOffset: at}
 	}
+	if time.Since(g.rebalancedAt) < eagerFor {
+		select {
+		case g.commitSoon <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// CommitSoon signals that CommitOffsets should not wait for its usual time.
+func (g *Group) CommitSoon() <-chan struct{} { return g.commitSoon }
+
+// forgetOffsets drops those of the shards that have gone.
+func (g *Group) forgetOffsets() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.sourceOffsets, func(id shard.ID, _ sourceOffset) bool { return !g.owned[id] })
 }
 
 // Offsets implements driver.Group.
@@ -60,10 +80,12 @@ func (g *Group) Offsets(ctx context.Context) (map[shard.ID]engine.NoteOffset, er
 // tools that watch lag. A shard itself resumes from its checkpoint.
 //
 // The group subscribes to the journals and not to the sources, so Kafka expires these offsets unless they are renewed.
-func (g *Group) CommitOffsets(ctx context.Context) error {
+func (g *Group) CommitOffsets(ctx context.Context) error { return g.commit(ctx, g.client) }
+
+func (g *Group) commit(ctx context.Context, client *kgo.Client) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group = g.Config.Name
-	req.MemberID, req.Generation = g.client.GroupMetadata()
+	req.MemberID, req.Generation = client.GroupMetadata()
 	g.mu.Lock()
 	offsets := maps.Clone(g.sourceOffsets)
 	g.mu.Unlock()
@@ -82,7 +104,7 @@ func (g *Group) CommitOffsets(ctx context.Context) error {
 		topic := &req.Topics[index[id.Source]]
 		topic.Partitions = append(topic.Partitions, p)
 	}
-	resp, err := req.RequestWith(ctx, g.client)
+	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
 		return err
 	}

@@ -52,6 +52,8 @@ type Control interface {
 type Group interface {
 	// Confirm fails if the instance is no longer a member.
 	Confirm(ctx context.Context) error
+	// Rebalance has the shards shared out again, by what Copies now says. It does not wait.
+	Rebalance()
 	NoteOffset(engine.NoteOffset)
 	// Offsets has what the shards' owners last noted.
 	Offsets(ctx context.Context) (map[shard.ID]engine.NoteOffset, error)
@@ -83,16 +85,17 @@ type Options struct {
 	Pacer   *pace.Pacer
 	Control Control
 	Metrics Metrics
-	// Changed is called, from any goroutine, when Shards has something new.
+	// Changed is called, from any goroutine, when Shards or Following may have something new.
 	Changed func()
 }
 
 // A Pool is an instance's engines. It is safe for concurrent use.
 type Pool struct {
 	Options
-	group   Group
-	drivers []*driver
-	copies  *copies
+	group    Group
+	drivers  []*driver
+	copies   *copies
+	follower *follower
 	// progress has how much of each shard's journal its restore has read.
 	progress sync.Map
 
@@ -105,7 +108,7 @@ type Pool struct {
 // NewPool returns a pool that does nothing until Run.
 func NewPool(o Options) *Pool {
 	p := &Pool{Options: o, driverOf: map[shard.ID]*driver{}}
-	p.copies = &copies{Pool: p, held: map[shard.ID]bool{}, unused: map[shard.ID]bool{}}
+	p.copies, p.follower = &copies{Pool: p}, newFollower(p)
 	lengths := targets.NewLengths()
 	for i := range o.Engines {
 		p.drivers = append(p.drivers, newDriver(p, i, engine.New(engine.Options{
@@ -122,6 +125,7 @@ func (p *Pool) Run(ctx context.Context, group Group) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	all.Go(func() { p.copies.run(ctx) })
+	p.Users.Go(func() { p.follower.run(ctx) }) // which may be held up by the disk, and must not delay the hand-over
 	for _, d := range p.drivers {
 		all.Go(func() { d.run(ctx) })
 	}

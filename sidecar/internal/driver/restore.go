@@ -1,9 +1,11 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -31,9 +33,8 @@ const (
 // A take is one attempt at bringing a shard into service.
 type take struct {
 	engine.Taking
-	replica    *shard.Replica
-	journalEnd int64
-	sourceLog  shard.SourceLog
+	reading
+	sourceLog shard.SourceLog
 }
 
 // A restore reads the journals of several shards at once, beside the engine's steps. It reports each take
@@ -41,7 +42,7 @@ type take struct {
 type restore struct {
 	*driver
 	takes  map[shard.ID]*take
-	client *kgo.Client
+	reader *journalReader
 }
 
 var (
@@ -54,8 +55,7 @@ var (
 func (d *driver) take(ctx context.Context, c engine.Take) {
 	r := &restore{driver: d, takes: map[shard.ID]*take{}}
 	for _, taking := range c {
-		d.copies.hold(taking.ID)
-		r.takes[taking.ID] = &take{Taking: taking}
+		r.takes[taking.ID] = &take{Taking: taking, reading: reading{id: taking.ID, source: taking.Source}}
 	}
 	r.run(ctx)
 }
@@ -85,10 +85,10 @@ func (r *restore) finish(t *take, err error) {
 	}
 	done.Err = err
 	delete(r.takes, t.ID)
-	if r.client != nil {
-		r.client.RemoveConsumePartitions(map[string][]int32{t.Source.Journal: {t.ID.Partition}})
-	}
 	r.post(func() { r.engine.Restored(r.Now(), done) })
+	if r.reader != nil {
+		r.reader.remove(&t.reading)
+	}
 }
 
 func (r *restore) wasInUse(t *take) bool { return r.Now().Sub(t.InUseAt).Abs() < soundFor }
@@ -97,9 +97,6 @@ func (r *restore) wasInUse(t *take) bool { return r.Now().Sub(t.InUseAt).Abs() <
 func (r *restore) prepare(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := r.group.Confirm(ctx); err != nil {
-		return err
-	}
 	names := kadm.TopicsSet{}
 	for _, t := range r.takes {
 		names.Add(t.Source.Journal)
@@ -109,12 +106,25 @@ func (r *restore) prepare(ctx context.Context) error {
 	}
 	// A partition with no leader is missing from these answers, and fails only its own take.
 	admin, askedMs := kadm.NewClient(r.Admin), r.Now().UnixMilli()
+	var (
+		first                sync.WaitGroup
+		starts               kadm.ListedOffsets
+		startErr, confirmErr error
+	)
+	first.Go(func() { confirmErr = r.group.Confirm(ctx) })
+	first.Go(func() { starts, startErr = admin.ListStartOffsets(ctx, names.Topics()...) })
 	// Fetched before the ends, so that what it says is the older of the two.
 	committed, err := r.group.Offsets(ctx)
-	if err != nil {
+	first.Wait()
+	if err = cmp.Or(confirmErr, err); err != nil {
 		return err
 	}
-	starts, startErr := admin.ListStartOffsets(ctx, names.Topics()...)
+	// The follower has had until now to bring in the last owner's last step. No copy may grow once the ends are listed.
+	for _, t := range r.takes {
+		if soundAt := r.copies.hold(t.ID); soundAt.After(t.InUseAt) {
+			t.InUseAt = soundAt
+		}
+	}
 	ends, endErr := admin.ListEndOffsets(ctx, names.Topics()...)
 	listErr := errors.Join(startErr, endErr)
 	// Asked after the offsets, the ids show that those were of the topics that we mean.
@@ -147,8 +157,7 @@ func (r *restore) prepare(ctx context.Context) error {
 			}
 		}
 		if err == nil {
-			end := shard.Position{Topic: t.Source.JournalID, Offset: t.journalEnd}
-			t.replica, err = shard.OpenReplica(r.DB.Space(t.ID.String()), end, t.Distrust)
+			err = r.openReplica(&t.reading, t.Distrust)
 		}
 		if err == nil {
 			if r.noteProgress(t); !r.hasRoom(t) {
@@ -163,28 +172,26 @@ func (r *restore) prepare(ctx context.Context) error {
 }
 
 func (r *restore) read(ctx context.Context) (err error) {
-	from := map[string]map[int32]kgo.Offset{}
+	var readings []*reading
 	for _, t := range r.takes {
-		if from[t.Source.Journal] == nil {
-			from[t.Source.Journal] = map[int32]kgo.Offset{}
-		}
-		from[t.Source.Journal][t.ID.Partition] = kgo.NewOffset().At(t.replica.Next())
+		readings = append(readings, &t.reading)
 	}
-	fetchLimit := kafka.NewFetchLimit(fetchLimitBytes)
-	if r.client, err = kgo.NewClient(append(r.Kafka, append(fetchLimit.ToTheEnd(), kgo.ConsumePartitions(from))...)...); err != nil {
+	if r.reader, err = r.readJournals(readings); err != nil {
 		return err
 	}
 	defer func() {
-		r.client.Close()
-		r.client = nil
+		r.reader.client.Close()
+		r.reader = nil
 	}()
 
 	fetchedAt, loggedAt := time.Now(), time.Now()
 	for len(r.takes) > 0 && ctx.Err() == nil {
 		poll, cancel := context.WithTimeout(ctx, time.Second)
-		fetches := fetchLimit.Polled(r.client, r.client.PollFetches(poll))
+		r.reader.poll(poll, func(id shard.ID, records []*kgo.Record, err error) {
+			r.apply(r.takes[id], records, err)
+			fetchedAt = time.Now()
+		})
 		cancel()
-		fetches.EachPartition(r.apply)
 		for id, t := range r.takes {
 			if !r.owns(id) {
 				r.finish(t, engine.ErrRevoked)
@@ -192,9 +199,7 @@ func (r *restore) read(ctx context.Context) (err error) {
 				r.finish(t, errDiskLow)
 			}
 		}
-		if !fetches.Empty() {
-			fetchedAt = time.Now()
-		} else if time.Since(fetchedAt) > restoreStallTimeout {
+		if time.Since(fetchedAt) > restoreStallTimeout {
 			return errors.New("the journal's end did not arrive; a broker is down, or a transaction is stuck open")
 		}
 		if time.Since(loggedAt) > progressInterval && len(r.takes) > 0 {
@@ -212,24 +217,13 @@ func (r *restore) hasRoom(t *take) bool {
 		!t.replica.Fresh && (r.wasInUse(t) || r.Disk.FreeBytes() > r.Disk.MinBytes/2)
 }
 
-func (r *restore) apply(p kgo.FetchTopicPartition) {
-	name, _ := r.Config.JournalSource(p.Topic)
-	t := r.takes[shard.ID{Source: name, Partition: p.Partition}]
-	if t == nil {
-		return
-	}
-	count := 0
-	for _, record := range p.Records {
-		if !shard.Foreign(record) {
-			count++
-		}
-	}
-	r.Metrics.Restored(count)
-	done, err := t.replica.CatchUp(p.Records, t.journalEnd)
+func (r *restore) apply(t *take, records []*kgo.Record, fetchErr error) {
+	r.countRestored(records)
+	done, err := t.replica.CatchUp(records, t.journalEnd)
 	if r.noteProgress(t); err != nil || done {
 		r.finish(t, err)
-	} else if p.Err != nil {
-		r.finish(t, fmt.Errorf("reading topic %s: %w", p.Topic, p.Err))
+	} else if fetchErr != nil {
+		r.finish(t, fetchErr)
 	}
 }
 

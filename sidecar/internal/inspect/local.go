@@ -53,6 +53,7 @@ func (l *Local) Report() Report {
 		r.Shards, r.Pending = append(r.Shards, held), r.Pending+s.Pending
 	}
 	r.InstanceStatus.Shards = len(r.Shards)
+	r.Warming, r.Standby = l.Engines.Following()
 
 	if causes := l.Engines.Blocked(); len(causes) > 0 {
 		if more := len(causes) - maxToldCauses; more > 0 {

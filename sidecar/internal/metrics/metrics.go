@@ -22,6 +22,7 @@ type Metrics struct {
 	Registry *prometheus.Registry
 
 	Pending, Active, Restoring         prometheus.Gauge
+	Warming, Standby                   prometheus.Gauge
 	Read, released, cascaded, restored prometheus.Counter
 	dropped                            [len(shard.DropReasons)]prometheus.Counter
 	Committed, Failed                  prometheus.Counter
@@ -44,8 +45,9 @@ func New(budget *wheel.Budget, space *disk.Watch) *Metrics {
 	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
 
 	m.Pending = with.NewGauge(gauge("tarry_pending_messages", "Messages parked in this instance's active shards."))
-	shards := with.NewGaugeVec(gauge("tarry_shards", "Shards that this instance owns."), []string{"state"})
+	shards := with.NewGaugeVec(gauge("tarry_shards", "Shards that this instance owns (active, restoring) or keeps a copy of (warming, standby)."), []string{"state"})
 	m.Active, m.Restoring = shards.WithLabelValues("active"), shards.WithLabelValues("restoring")
+	m.Warming, m.Standby = shards.WithLabelValues("warming"), shards.WithLabelValues("standby")
 	m.Read = with.NewCounter(counter("tarry_read_messages_total", "Records read from sources."))
 	m.released = with.NewCounter(counter("tarry_released_messages_total", "Messages released to their targets."))
 	m.cascaded = with.NewCounter(counter("tarry_cascaded_messages_total", "Messages moved to a finer layer of the wheel."))

@@ -31,6 +31,11 @@ type Scale struct {
 	// Cascaded counts the messages that were cascaded while Lateness was measured.
 	Cascaded int `json:"cascaded_messages"`
 
+	// Joining is the lateness from the start of an instance with an empty disk until it has its share of the shards.
+	Joining *Latency `json:"joining_lateness,omitempty"`
+	// JoiningSeconds is how long that took.
+	JoiningSeconds float64 `json:"joining_seconds,omitempty"`
+
 	Restart *Takeover `json:"restart,omitempty"`
 	// Handover is to an instance that joined with an empty disk, and Handback
 	// to the first again, which had held every shard.

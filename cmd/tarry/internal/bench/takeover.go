@@ -46,13 +46,20 @@ func (h *harness) takeovers(ctx context.Context, r *rig, s *subject, result *Sca
 		return fmt.Errorf("restart: %w", err)
 	}
 
+	h.Progress("scale: an empty instance joins", 0, 0)
+	second, err := h.timeJoining(ctx, r, result)
+	if err != nil {
+		return fmt.Errorf("joining: %w", err)
+	}
 	h.Progress("scale: handover", 0, 0)
-	var second *subject
-	if second, result.Handover, err = h.handOver(ctx, r, first, h.newDir()); err != nil {
+	if result.Handover, err = h.handOver(ctx, r, first, second); err != nil {
 		return fmt.Errorf("handover: %w", err)
 	}
 	h.Progress("scale: handback", 0, 0)
-	if first, result.Handback, err = h.handOver(ctx, r, second, first.dir); err != nil {
+	if first, err = h.join(ctx, r, first.dir); err == nil {
+		result.Handback, err = h.handOver(ctx, r, second, first)
+	}
+	if err != nil {
 		return fmt.Errorf("handback: %w", err)
 	}
 	if err := first.stop(); err != nil {
@@ -68,50 +75,82 @@ func (h *harness) takeovers(ctx context.Context, r *rig, s *subject, result *Sca
 	return nil
 }
 
-// handOver lets an instance join with the data in dir and take its share, and then stops old.
-func (h *harness) handOver(ctx context.Context, r *rig, old *subject, dir string) (*subject, *Takeover, error) {
-	next, err := h.join(ctx, r, dir)
-	if err != nil {
-		return nil, nil, err
+// timeJoining starts an instance with an empty disk, and measures lateness until that has its share.
+func (h *harness) timeJoining(ctx context.Context, r *rig, result *Scale) (next *subject, err error) {
+	var (
+		began time.Time
+		waits []time.Duration
+	)
+	pulses, err := h.underPulse(ctx, r, h.Rate, func() (err error) {
+		began = time.Now()
+		if next, err = h.join(ctx, r, h.newDir()); err == nil {
+			_, err = next.awaitShards(metricActiveShards, h.shards()/2)
+		}
+		result.JoiningSeconds = time.Since(began).Seconds()
+		return err
+	})
+	for _, p := range pulses {
+		if p.dueAt.After(began) {
+			waits = append(waits, p.arrivedAt.Sub(p.dueAt))
+		}
 	}
+	result.Joining = summarize(waits)
+	return next, err
+}
+
+// handOver stops old once next has its share.
+func (h *harness) handOver(ctx context.Context, r *rig, old, next *subject) (*Takeover, error) {
 	before, err := next.awaitShards(metricActiveShards, h.shards()/2)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	result, err := h.timeTakeover(ctx, r, old, func() (float64, error) {
+	return h.timeTakeover(ctx, r, old, func() (float64, error) {
 		after, err := next.awaitShards(metricActiveShards, h.shards())
 		return after[metricRestored] - before[metricRestored], err
 	})
-	return next, result, err
 }
 
 // timeTakeover stops old under a steady pulse of messages. It then calls
 // succeed, which returns when every shard is active again.
 func (h *harness) timeTakeover(ctx context.Context, r *rig, old *subject, succeed func() (restored float64, err error)) (*Takeover, error) {
-	group, running := errgroup.WithContext(ctx)
-	rate := min(50*h.Partitions, 2000)
-	f, t := h.steady(running, r, rate*int(2*takeoverTimeout/time.Second), rate, pulseDelay)
 	var (
 		result              Takeover
 		signalledAt, goneAt time.Time
-		over                atomic.Bool
-		sent                int
 	)
-	group.Go(func() error {
-		defer over.Store(true)
-		if err := sleep(running, pulseDelay+pulseMargin); err != nil {
-			return err
-		}
+	pulses, err := h.underPulse(ctx, r, min(50*h.Partitions, 2000), func() error {
 		signalledAt = time.Now()
 		if err := old.stop(); err != nil {
 			return err
 		}
 		goneAt = time.Now()
 		restored, err := succeed()
-		if err != nil {
+		result.RestoredRecords = int(restored)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	result.timePulses(pulses, signalledAt, goneAt)
+	return &result, nil
+}
+
+// underPulse sends messages at a steady rate from before a change until after it. It checks them, and returns them in
+// their order of arrival.
+func (h *harness) underPulse(ctx context.Context, r *rig, rate int, change func() error) ([]pulse, error) {
+	group, running := errgroup.WithContext(ctx)
+	f, t := h.steady(running, r, rate*int(2*takeoverTimeout/time.Second), rate, pulseDelay)
+	var (
+		over atomic.Bool
+		sent int
+	)
+	group.Go(func() error {
+		defer over.Store(true)
+		if err := sleep(running, pulseDelay+pulseMargin); err != nil {
 			return err
 		}
-		result.RestoredRecords = int(restored)
+		if err := change(); err != nil {
+			return err
+		}
 		return sleep(running, pulseMargin)
 	})
 	pace := f.before
@@ -125,9 +164,10 @@ func (h *harness) timeTakeover(ctx context.Context, r *rig, old *subject, succee
 	group.Go(func() error { return h.produce(running, f) })
 
 	var pulses []pulse
+	t.observe = func(i int, _ time.Time) { pulses[len(pulses)-1].dueAt = t.dueAt(i) }
 	visit := func(record *kgo.Record, arrivedAt time.Time) {
+		pulses = append(pulses, pulse{partition: record.Partition, releasedAt: record.Timestamp, arrivedAt: arrivedAt})
 		t.visit(record, arrivedAt)
-		pulses = append(pulses, pulse{record.Partition, record.Timestamp, arrivedAt})
 	}
 	read := func(ctx context.Context) error {
 		for {
@@ -144,16 +184,16 @@ func (h *harness) timeTakeover(ctx context.Context, r *rig, old *subject, succee
 	defer cancel()
 	for t.arrived < t.total {
 		if err := r.reader.Poll(rest, visit); err != nil {
-			return nil, errors.Join(t.verdict(old.name), err)
+			return nil, errors.Join(t.verdict(r.instances[0].name), err)
 		}
 	}
-	result.timePulses(pulses, signalledAt, goneAt)
-	return &result, t.verdict(old.name)
+	return pulses, t.verdict(r.instances[0].name)
 }
 
 type pulse struct {
 	partition             int32
 	releasedAt, arrivedAt time.Time
+	dueAt                 time.Time
 }
 
 // timePulses takes the pulses in their order of arrival.
