@@ -102,7 +102,7 @@ func (d *driver) execute() (any bool) {
 		case engine.Fetch:
 			d.fetching[c.ID.Partition], d.next[c.ID.Partition] = true, c.Offset
 		case engine.StopFetching:
-			d.fetching[c.ID.Partition] = false
+			d.fetching[c.ID.Partition], d.next[c.ID.Partition] = false, 0
 		case engine.Commit:
 			d.begin(c)
 		case engine.Count:

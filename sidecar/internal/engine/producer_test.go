@@ -109,6 +109,9 @@ func (d *driver) write(c *commit, record *kgo.Record) {
 	switch {
 	case c.txn.fate == aborted:
 		err = kerr.InvalidProducerEpoch
+	case record.Topic == d.cfg.JournalTopic(source) && d.journalRefuses:
+		err = kerr.MessageTooLarge
+		d.count("refusals on a journal")
 	case record.Topic == d.cfg.JournalTopic(source):
 		if d.chance(400) { // it arrives, and its answer does not
 			err, record = kerr.RequestTimedOut, new(*record)

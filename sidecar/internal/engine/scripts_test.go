@@ -118,3 +118,14 @@ func TestARefusalAmongAShardsFirstMessagesDoesNotCostIt(t *testing.T) {
 		t.Error(w.violations, w.counts)
 	}
 }
+
+func TestAJournalThatRefusesRecordsIsTriedEverLessOften(t *testing.T) {
+	w := quietWorld(t)
+	w.journalRefuses = true
+	w.sendMany(3, plain, "out")
+	if w.runFor(10_000); w.counts["refusals on a journal"] > 40 {
+		t.Errorf("%d refusals in 10 s", w.counts["refusals on a journal"])
+	}
+	w.journalRefuses = false
+	w.drain()
+}

@@ -96,6 +96,7 @@ type world struct {
 	appeared                bool   // the topic "appears" has
 	offline                 bool   // partition 0 of "out" is
 	silentTopic             string // a lookup of it is never answered
+	journalRefuses          bool
 	unmeasurable            bool
 	boundedEnd, boundedRead int64
 

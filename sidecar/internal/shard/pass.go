@@ -86,7 +86,7 @@ func (s *Shard) passToAll(in *input) {
 func (s *Shard) pass(in *input, partition int32, suffix string) {
 	m := message{
 		key: in.record.Key, value: in.record.Value, headers: in.record.Headers, offset: in.record.Offset,
-		stage: toPartition, target: s.id.Source, partition: partition, priority: math.MaxUint8, dueMs: in.nowMs,
+		stage: toPartition, target: s.id.Source, partition: partition, priority: math.MaxUint8,
 	}
 	if in.passage == nil {
 		passed := fmt.Appendf(nil, passageFormat+"%s", s.id.Partition, in.record.Offset, in.stampMs(), in.sentMs, suffix)
@@ -95,5 +95,7 @@ func (s *Shard) pass(in *input, partition int32, suffix string) {
 	if in.req.Op == header.OpAck || header.Controls(in.req.Op) {
 		m.value = []byte{} // they do not need it, and null would delete the key from a compacted source
 	}
-	s.stage(&m, in.nowMs)
+	// It is due by any owner's clock, or Passing could overlook it.
+	m.dueMs = in.nowMs - inTimeMs
+	s.stage(&m, m.dueMs)
 }

@@ -47,8 +47,9 @@ type target struct {
 	topics.Info
 	known, asking             bool
 	askedAt, learntAt, usedAt time.Time
-	failedAt                  time.Time // a lookup from before this tells nothing of why
-	stale                     bool
+	failed                    bool // a transaction has, there
+	stale                     bool // no lookup has told of it since
+	askedEarly                bool // the latest lookup is from before that, and tells nothing of why
 	missingSince              time.Time
 
 	blocked            trouble.Outage
@@ -84,13 +85,13 @@ func (c *Catalog) use(name string) *target {
 
 func (c *Catalog) ask(t *target) {
 	if !t.asking {
-		t.asking, t.askedAt, c.wanted = true, c.now, append(c.wanted, t.Name)
+		t.asking, t.askedAt, t.askedEarly, c.wanted = true, c.now, false, append(c.wanted, t.Name)
 	}
 }
 
 // recheck is for a topic that has just been in the way.
 func (c *Catalog) recheck(t *target) {
-	if c.now.Sub(t.askedAt).Abs() > recheckAfter || t.stale && t.askedAt.Before(t.failedAt) {
+	if c.now.Sub(t.askedAt).Abs() > recheckAfter || t.askedEarly {
 		c.ask(t)
 	}
 }
@@ -136,7 +137,7 @@ func (c *Catalog) Learn(names []string, infos map[string]topics.Info) {
 			t.missingSince = time.Time{}
 		}
 		info.Name = t.Name
-		t.Info, t.known, t.learntAt, t.stale = info, true, c.now, t.stale && t.askedAt.Before(t.failedAt)
+		t.Info, t.known, t.learntAt, t.stale = info, true, c.now, t.askedEarly
 	}
 }
 

@@ -101,9 +101,9 @@ func (s *Step) Failed(failures []kafka.Failure) (learnt bool) {
 		if s.sent[t] != nil {
 			sent = s.sent[t].records
 		}
-		t.proven, t.stale, t.failedAt = false, true, now
+		t.proven, t.failed, t.stale, t.askedEarly = false, true, true, true
 		s.ask(t)
-		learnt = learnt || rejectsRecord(f.Err)
+		learnt = learnt || rejectsRecord(f.Err) && sent > 0 // there is no way round a journal
 		switch {
 		case errors.Is(f.Err, ErrStalled):
 			if t.stalls == nil {

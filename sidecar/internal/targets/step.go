@@ -83,7 +83,7 @@ func (s *Step) hasRoom(t *target) bool {
 	if t.allowance > 0 && s.sent[t] != nil && s.sent[t].records >= t.allowance {
 		return false
 	}
-	if t.proven || s.NoTrials || s.trial == nil || s.trial == t || s.Catalog.untried > maxUntried && t.failedAt.IsZero() && s.trial.failedAt.IsZero() {
+	if t.proven || s.NoTrials || s.trial == nil || s.trial == t || s.Catalog.untried > maxUntried && !t.failed && !s.trial.failed {
 		return true
 	}
 	if s.untried == nil {
