@@ -1,8 +1,11 @@
 package main
 
 import (
+	"fmt"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,6 +17,8 @@ func TestExportFixturesStillImport(t *testing.T) {
 	t.Parallel()
 	fixture.Each(t, writeExportFixture, func(t *testing.T, set fixture.Set) {
 		text := string(set.Records("export")[0].Value)
+		// However old the fixture is, its dedupe id must not have lapsed.
+		text = regexp.MustCompile(`"at_ms":\d+`).ReplaceAllString(text, fmt.Sprintf(`"at_ms":%d`, time.Now().Add(time.Hour).UnixMilli()))
 		to, _ := startDev(t, "--dir", t.TempDir(), "--name", "other")
 		if strings.HasPrefix(text, `{"format":1`) { // which has only the messages
 			declareForExport(t, to.URL)
@@ -38,7 +43,6 @@ func declareForExport(t *testing.T, url string) {
 	tarry(t, "pause", "sms", "--url", url).requireOutput(t, "")
 }
 
-// The messages are for a paused queue, so that they stay pending however old the fixture is.
 func writeExportFixture(t *testing.T, set fixture.Set) {
 	from, _ := startDev(t, "--dir", t.TempDir())
 	declareForExport(t, from.URL)
