@@ -191,7 +191,7 @@ func (d *discovery) refresh(ctx context.Context) error {
 	for topic := range all {
 		if name, ok := d.cfg.JournalSource(topic); ok {
 			names = append(names, name)
-		} else if _, ok := d.cfg.SourceFor(topic); ok {
+		} else if config.Finds(d.cfg, topic, all) {
 			names = append(names, topic)
 		}
 	}

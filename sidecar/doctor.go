@@ -146,8 +146,8 @@ func (x *examiner) checkAllow(ctx context.Context) error {
 
 func (x *examiner) checkStarts(ctx context.Context) {
 	for name := range x.visible {
-		source, configured := x.cfg.SourceFor(name)
-		if !configured || !needsStart(source) || x.entries[name] != nil {
+		source, _ := x.cfg.SourceFor(name)
+		if !config.Finds(x.cfg, name, x.visible) || !needsStart(source) || x.entries[name] != nil {
 			continue
 		}
 		var scan pastScan

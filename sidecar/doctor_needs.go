@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/doctor"
 )
@@ -104,7 +105,7 @@ func (x *examiner) sourcePartitions() map[string]int {
 	for name, info := range x.visible {
 		if source, ok := x.cfg.JournalSource(name); ok {
 			sources[source] = max(sources[source], 1)
-		} else if _, ok := x.cfg.SourceFor(name); ok {
+		} else if config.Finds(x.cfg, name, x.visible) {
 			sources[name] = max(len(info.InSync), 1)
 		}
 	}

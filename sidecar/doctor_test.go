@@ -132,7 +132,7 @@ kafka: {session_timeout: 3s}
 create_topics: false
 queues: [{name: jobs}]
 schedules: [{name: tick, cron: "@daily", target: ticks}]
-sources: [{topic: gone}, {pattern: '^(.+)\.delay$', target: $1}, {pattern: ^nothing}]`)
+sources: [{topic: gone}, {pattern: '^(.+)\.delay$', target: $1}, {pattern: ^nothing$}]`)
 	for name, settings := range map[string]map[string]string{
 		"a.delay":                   {"cleanup.policy": "compact", "max.message.bytes": "3000000"},
 		"ticks":                     {"cleanup.policy": "compact"},
@@ -167,7 +167,7 @@ sources: [{topic: gone}, {pattern: '^(.+)\.delay$', target: $1}, {pattern: ^noth
 		has("warning replication [jobs]", "Writing stops").
 		has("warning replication [tarry.journal.tarry.inbox]", "unclean").
 		has("warning sources [gone]").
-		has("note sources [^nothing]").
+		has("note sources [^nothing$]").
 		has("note sources [a.delay]", "compacted").
 		has("failure targets [a b]").
 		has("note targets [ticks]", "no key").

@@ -70,7 +70,7 @@ func TestSomeNewSourcesNeedNoStart(t *testing.T) {
   - {topic: empty, target: out}
   - {topic: schedules, target: out}
   - {topic: etf1, dialect: etf1}
-  - {pattern: '^created', target: out}`)
+  - {pattern: '^created$', target: out}`)
 	must(t, d.broker.EnsureTopics("empty", "schedules", "etf1"))
 	d.send("schedules", "a", "tarry-delay", "1h", "tarry-id", "a")
 	d.send("schedules", "b", "X-Delay", "3600000")
@@ -94,5 +94,17 @@ func TestAnEmptyJournalIsNoStart(t *testing.T) {
 	d.send("orders", "old")
 	if in := d.start(); !strings.Contains(d.problems(in), startChoice) {
 		t.Errorf("the status has %q", d.problems(in))
+	}
+}
+
+func TestAPatternDoesNotTakeUpAnotherDeploymentsJournal(t *testing.T) {
+	d := deploy(t, `sources: [{pattern: '^(.+)\.delay$', target: $1}]`)
+	must(t, d.broker.EnsureTopics("other.topology", "other.journal.out.delay", "out.delay"))
+	d.send("other.journal.out.delay", "a chunk")
+	in := d.start()
+	d.send("out.delay", "a")
+	d.expect("out", "a")
+	if d.problems(in) != "" || d.diagnosed(doctor.Sources, startChoice) {
+		t.Errorf("the journal is taken for a source: %s", d.problems(in))
 	}
 }

@@ -29,6 +29,8 @@ func (v *validator) sources() {
 		case s.Pattern != "":
 			if _, err := compile(s.Pattern); err != nil {
 				v.fail(p.key("pattern"), `%v; write a regular expression, as in '^(.+)\.delay$'`, err)
+			} else if !wholeNames(s.Pattern) {
+				v.fail(p.key("pattern"), "can match part of a name; write '^(?:%[1]s)$' for whole names, or '^.*?(?:%[1]s).*$' for any that contain it", s.Pattern)
 			}
 		case header.CheckTopic(s.Topic) != nil:
 			v.fail(p.key("topic"), "%.64q %v, or use pattern to match several", s.Topic, header.CheckTopic(s.Topic))

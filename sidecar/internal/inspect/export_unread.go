@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/sleep"
 )
 
@@ -63,9 +64,8 @@ func (s *Service) unstarted(ctx context.Context) (sentences []string, err error)
 	admin, journals := kadm.NewClient(s.admin), s.local.Journals()
 	all, err := admin.ListTopics(ctx)
 	names := slices.DeleteFunc(all.Names(), func(name string) bool {
-		_, isSource := s.cfg.SourceFor(name)
 		_, started := journals[name]
-		return !isSource || started
+		return started || !config.Finds(s.cfg, name, all)
 	})
 	if err != nil || len(names) == 0 {
 		return nil, err
