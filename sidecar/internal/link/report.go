@@ -10,13 +10,18 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/retention"
 )
 
-// maxReportInterval is short beside a source's trim_after, which another deployment may have set.
-const maxReportInterval = 10 * time.Minute
+const (
+	// maxReportInterval is short beside a source's trim_after, which another deployment may have set.
+	maxReportInterval = 10 * time.Minute
+	// reportRetryAfter keeps a report that fails slowly from holding up the link's messages at every look.
+	reportRetryAfter = 30 * time.Second
+)
 
 // A report is what a link last told its source's deployment.
 type report struct {
 	entry []byte
 	at    time.Time
+	err   error // why it has no entry
 }
 
 // reportPosition lets the deployment that has the source trim it. A link that reads a queue commits to the queue's
@@ -25,9 +30,13 @@ func (t *transfer) reportPosition(ctx context.Context) error {
 	if t.membership != nil || t.subscription == nil && t.from != t.home {
 		return nil
 	}
+	interval := min(t.Config.TrimAfter/8, maxReportInterval)
+	if t.reported.err != nil {
+		interval = reportRetryAfter
+	}
 	// A position that has moved is not yet committed.
-	if t.pending.moved || time.Since(t.reported.at) < min(t.Config.TrimAfter/8, maxReportInterval) {
-		return nil
+	if t.pending.moved || time.Since(t.reported.at) < interval {
+		return t.reported.err
 	}
 	source := t.source[t.names[0]]
 	at, _ := t.position.of(source)
@@ -41,8 +50,9 @@ func (t *transfer) reportPosition(ctx context.Context) error {
 	}
 	defer w.close()
 	if err := w.write(ctx, []*kgo.Record{{Topic: t.from.cfg.TopologyTopic(), Key: []byte(key), Value: entry}}); err != nil {
+		t.reported = report{at: time.Now(), err: err}
 		return err
 	}
-	t.reported = report{entry, time.Now()}
+	t.reported = report{entry: entry, at: time.Now()}
 	return nil
 }

@@ -24,6 +24,8 @@ type runner struct {
 	home, from, to *cluster
 	bucket         bucket
 	shrink         int // how often the size of a step is halved
+	// reported outlasts a transfer, or each new one would write a report between its claim and its first step.
+	reported report
 }
 
 // errChanged ends a transfer whose topics are no longer as it found them. It is no failure.

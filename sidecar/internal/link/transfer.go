@@ -40,7 +40,6 @@ type transfer struct {
 	stable  kadm.ListedOffsets
 
 	lookedAt, committedAt time.Time
-	reported              report
 	// Neither of these ends the transfer: why the target cannot take anything, and why it does not take some record.
 	unwell, blocked error
 	// Either of these makes the next transfer start at once.

@@ -89,7 +89,7 @@ func TestARefusedAnswerKeepsItsConsumersError(t *testing.T) {
 	w := newWorld(t, "sources: [{topic: orders, target: jobs}]\nqueues: [{name: jobs}]")
 	w.send("a")
 	o := w.take(wheel.NewMemoryStore())
-	w.answer(w.on("jobs")[0], "nack", "tarry-error", "disk full", "tarry-reciept", "mistyped")
+	w.answer(w.on("jobs")[0], "nack", "tarry-error", "disk full", "tarry-unknown", "x")
 	o.run()
 	w.expect("tarry.dlq", "a")
 	if got := valueOf(w.on("tarry.dlq")[0], "tarry-error"); !strings.HasSuffix(got, "; the consumer's last error: disk full") {
