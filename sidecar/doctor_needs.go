@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/doctor"
 )
