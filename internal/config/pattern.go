@@ -6,9 +6,12 @@ import (
 	"strings"
 )
 
-// wholeNames reports whether a pattern that compiles can match only whole names. Any other means one thing to Kafka's
-// Java client, which matches the whole name, and another to Go, which matches any part.
-func wholeNames(pattern string) bool {
+// hasOneMeaning reports whether a pattern that compiles has an anchor, or can match only whole names. Any other means
+// one thing to Kafka's Java client, which matches the whole name, and another to Go, which matches any part.
+func hasOneMeaning(pattern string) bool {
+	if strings.HasPrefix(pattern, "^") || strings.HasSuffix(pattern, "$") {
+		return true
+	}
 	re, err := syntax.Parse(pattern, syntax.Perl)
 	return err == nil && reaches(re, syntax.OpBeginText) && reaches(re, syntax.OpEndText)
 }

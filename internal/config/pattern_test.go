@@ -2,11 +2,11 @@ package config
 
 import "testing"
 
-func TestAPatternThatCanMatchPartOfANameIsRefused(t *testing.T) {
-	for _, pattern := range []string{`^a$`, `^(.+)\.delay$`, `(.+)\.delay$`, `^orders\..*`, `.*`, `^(a|b)$`, `^ab$|^ac$`, `(?i)^a$`, `\Aa\z`, `^.*?(?:a|b).*$`} {
+func TestAPatternWithNoAnchorThatCanMatchPartOfANameIsRefused(t *testing.T) {
+	for _, pattern := range []string{`^a$`, `^(.+)\.delay$`, `(.+)\.delay$`, `^orders\..*`, `.*`, `^(a|b)$`, `^ab$|^ac$`, `(?i)^a$`, `\Aa\z`, `^.*?(?:a|b).*$`, `^orders\.`, `\.delay$`} {
 		mustParse(t, "sources: [{pattern: '"+pattern+"'}]")
 	}
-	for _, pattern := range []string{`orders`, `orders.*`, `(.+)\.delay`, `^a|b$`, `^a.*?`, `^orders\.`} {
+	for _, pattern := range []string{`orders`, `orders.*`, `(.+)\.delay`, `a|b`, `.*a.*?`} {
 		refused(t, [][2]string{{"sources: [{pattern: '" + pattern + "'}]", "can match part of a name"}})
 	}
 }

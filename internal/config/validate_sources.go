@@ -29,7 +29,7 @@ func (v *validator) sources() {
 		case s.Pattern != "":
 			if _, err := compile(s.Pattern); err != nil {
 				v.fail(p.key("pattern"), `%v; write a regular expression, as in '^(.+)\.delay$'`, err)
-			} else if !wholeNames(s.Pattern) {
+			} else if !hasOneMeaning(s.Pattern) {
 				v.fail(p.key("pattern"), "can match part of a name; write '^(?:%[1]s)$' for whole names, or '^.*?(?:%[1]s).*$' for any that contain it", s.Pattern)
 			}
 		case header.CheckTopic(s.Topic) != nil:
