@@ -205,7 +205,7 @@ func (d *Discovery) refresh(ctx context.Context) error {
 	for topic := range all {
 		if name, ok := d.Config.JournalSource(topic); ok {
 			names = append(names, name)
-		} else if _, ok := d.Config.SourceFor(topic); ok {
+		} else if config.Finds(d.Config, topic, all) {
 			names = append(names, topic)
 		}
 	}

@@ -101,8 +101,8 @@ func (e *exam) checkAllow(ctx context.Context) error {
 
 func (e *exam) checkStarts(ctx context.Context) {
 	for name := range e.visible {
-		source, configured := e.cfg.SourceFor(name)
-		if !configured || !control.NeedsStart(source) || e.entries[name] != nil {
+		source, _ := e.cfg.SourceFor(name)
+		if !config.Finds(e.cfg, name, e.visible) || !control.NeedsStart(source) || e.entries[name] != nil {
 			continue
 		}
 		var scan control.PastScan

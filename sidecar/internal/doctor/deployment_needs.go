@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/control"
@@ -104,7 +105,7 @@ func (e *exam) sourcePartitions() map[string]int {
 	for name, info := range e.visible {
 		if source, ok := e.cfg.JournalSource(name); ok {
 			sources[source] = max(sources[source], 1)
-		} else if _, ok := e.cfg.SourceFor(name); ok {
+		} else if config.Finds(e.cfg, name, e.visible) {
 			sources[name] = max(len(info.InSync), 1)
 		}
 	}
