@@ -16,7 +16,7 @@ import (
 )
 
 func TestARateHoldsAcrossInstances(t *testing.T) {
-	// The overshoot is the one that docs/pacing.md allows two instances.
+	// The overshoot is the one that docs/timing.md allows two instances.
 	const rate, count, overshoot = 100, 1200, 2 * (100 + 2)
 	d, l := deploy(t)
 	d.Configure(fmt.Sprintf("queues: [{name: NAME-sms, partitions: 1, rate: %d/s}]", rate))

@@ -46,7 +46,7 @@ func DefaultConfig() *Config { return config.Default() }
 // LoadConfig reads a configuration file.
 func LoadConfig(path string) (*Config, error) { return config.Load(path) }
 
-// A Diagnosis is what Diagnose found, as docs/doctor.md describes it.
+// A Diagnosis is what Diagnose found, as docs/deployment.md describes it.
 type Diagnosis = doctor.Report
 
 // Diagnose checks whether an instance with this configuration would work here, and disturbs none that is

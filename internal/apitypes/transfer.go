@@ -6,7 +6,7 @@ import (
 	"github.com/tarry/tarry/router"
 )
 
-// ExportFormat numbers the format of an export, which docs/backup.md describes. In format 1 every line is a message,
+// ExportFormat numbers the format of an export, which docs/deployment.md describes. In format 1 every line is a message,
 // and a file has no ExportEnd.
 const ExportFormat = 2
 

@@ -1,4 +1,4 @@
-// Screenshot takes the picture in docs/console.md, from a running `tarry dev --sample`.
+// Screenshot takes the picture in docs/cli.md, from a running `tarry dev --sample`.
 package main
 
 import (
