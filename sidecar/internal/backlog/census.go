@@ -29,7 +29,7 @@ type census struct {
 }
 
 // takeCensus fails only if no broker answers. Other trouble shows when a queue is located.
-func takeCensus(ctx context.Context, client *kgo.Client, queues []router.Queue) (*census, error) {
+func takeCensus(ctx context.Context, client *kgo.Client, withMembers bool, queues ...router.Queue) (*census, error) {
 	var topics, groups []string
 	for _, q := range queues {
 		if !q.Hold {
@@ -65,7 +65,9 @@ func takeCensus(ctx context.Context, client *kgo.Client, queues []router.Queue) 
 	admin := kadm.NewClient(client)
 	var asking sync.WaitGroup
 	asking.Go(func() { c.committed = admin.FetchManyOffsets(ctx, groups...) })
-	asking.Go(func() { c.members = countMembers(ctx, client, groups) })
+	if withMembers {
+		asking.Go(func() { c.members = countMembers(ctx, client, groups) })
+	}
 	if len(topics) > 0 {
 		// Where some brokers fail, these still have the others' answers.
 		asking.Go(func() { c.starts, _ = admin.ListStartOffsets(ctx, topics...) })

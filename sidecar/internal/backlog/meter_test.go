@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/router"
 )
 
 func TestABacklogThatCompressesWellIsCountedALittleAtATime(t *testing.T) {
@@ -23,14 +25,22 @@ func TestABacklogThatCompressesWellIsCountedALittleAtATime(t *testing.T) {
 	for i := range records {
 		records[i] = &kgo.Record{Topic: "jobs", Value: zeros}
 	}
-	m := &meter{client: client, group: "workers", topics: []string{"jobs"}}
-	if err = client.ProduceSync(t.Context(), records...).FirstErr(); err == nil {
-		err = m.locate(t.Context())
+	if err = client.ProduceSync(t.Context(), records...).FirstErr(); err != nil {
+		t.Fatal(err)
 	}
-	l := m.logs[partition{Topic: "jobs", Number: 0}]
+	queue := router.Queue{Name: "jobs", Topic: "jobs", Group: "workers"}
+	c, err := takeCensus(t.Context(), client, false, queue)
+	if err != nil {
+		t.Fatal(err)
+	}
+	logs, err := knownLogs{}.locate(c, &queue)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := logs[0]
 	for err == nil && l.to < l.end {
 		before := l.count
-		if err = m.count(t.Context(), l); (l.count-before)*valueBytes > 2*fetchLimitBytes {
+		if err = l.countOn(t.Context(), client); (l.count-before)*valueBytes > 2*fetchLimitBytes {
 			t.Fatalf("one fetch brought %d messages", l.count-before)
 		}
 	}

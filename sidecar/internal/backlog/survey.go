@@ -32,36 +32,25 @@ var rounds = []int32{4 << 10, 64 << 10, 1 << 20, 1 << 20}
 // looking again reads only what is new. The zero value is ready, and safe for concurrent use.
 type Surveyor struct {
 	mu   sync.Mutex
-	logs map[groupPartition]*surveyedLog
-}
-
-type groupPartition struct {
-	group string
-	partition
-}
-
-type surveyedLog struct {
-	partitionLog
-	seenAt time.Time
-	err    error // of this survey's counting
+	logs knownLogs
 }
 
 // Survey returns a backlog for each queue, which must have its defaults.
 func (s *Surveyor) Survey(ctx context.Context, client *kgo.Client, queues []router.Queue) ([]apitypes.Backlog, error) {
-	c, err := takeCensus(ctx, client, queues)
+	c, err := takeCensus(ctx, client, true, queues...)
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.logs == nil {
-		s.logs = map[groupPartition]*surveyedLog{}
+		s.logs = knownLogs{}
 	}
-	maps.DeleteFunc(s.logs, func(_ groupPartition, l *surveyedLog) bool { return time.Since(l.seenAt) > keepCountFor })
+	maps.DeleteFunc(s.logs, func(_ groupPartition, l *partitionLog) bool { return time.Since(l.seenAt) > keepCountFor })
 
-	logs, problems := make([][]*surveyedLog, len(queues)), make([]error, len(queues))
+	logs, problems := make([][]*partitionLog, len(queues)), make([]error, len(queues))
 	for i, q := range queues {
-		logs[i], problems[i] = s.locate(c, &q)
+		logs[i], problems[i] = s.logs.locate(c, &q)
 	}
 	countAll(ctx, client, slices.Concat(logs...))
 	backlogs := make([]apitypes.Backlog, len(queues))
@@ -72,37 +61,12 @@ func (s *Surveyor) Survey(ctx context.Context, client *kgo.Client, queues []rout
 	return backlogs, nil
 }
 
-func (s *Surveyor) locate(c *census, q *router.Queue) (logs []*surveyedLog, err error) {
-	for _, name := range q.Topics() {
-		topic := c.topics[name]
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return nil, topicTrouble(name, err)
-		}
-		for _, p := range topic.Partitions {
-			at := groupPartition{q.Group, partition{Topic: name, Number: p.Partition}}
-			from, end, err := c.unread(q.Group, at.partition)
-			if err != nil {
-				return nil, err
-			}
-			l := s.logs[at]
-			if l == nil || l.topicID != topic.TopicID {
-				l = &surveyedLog{partitionLog: partitionLog{partition: at.partition, topicID: topic.TopicID}}
-				s.logs[at] = l
-			}
-			l.leader, l.end, l.seenAt, l.err = p.Leader, end, time.Now(), nil
-			l.narrow(from, end)
-			logs = append(logs, l)
-		}
-	}
-	return logs, nil
-}
-
-func countAll(ctx context.Context, client *kgo.Client, logs []*surveyedLog) {
+func countAll(ctx context.Context, client *kgo.Client, logs []*partitionLog) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	// The shortest go first: they cost least, and are where an estimate would be furthest out.
-	slices.SortStableFunc(logs, func(a, b *surveyedLog) int { return cmp.Compare(a.end-a.to, b.end-b.to) })
-	byLeader := map[int32][]*surveyedLog{}
+	slices.SortStableFunc(logs, func(a, b *partitionLog) int { return cmp.Compare(a.end-a.to, b.end-b.to) })
+	byLeader := map[int32][]*partitionLog{}
 	for _, l := range logs {
 		byLeader[l.leader] = append(byLeader[l.leader], l)
 	}
@@ -110,7 +74,7 @@ func countAll(ctx context.Context, client *kgo.Client, logs []*surveyedLog) {
 	for leader, logs := range byLeader {
 		counting.Go(func() {
 			for _, bytesEach := range rounds {
-				logs = slices.DeleteFunc(logs, func(l *surveyedLog) bool { return l.to >= l.end || l.count >= countUpTo || l.err != nil })
+				logs = slices.DeleteFunc(logs, func(l *partitionLog) bool { return l.to >= l.end || l.count >= countUpTo || l.err != nil })
 				if len(logs) > 0 {
 					countRound(ctx, client.Broker(int(leader)), logs, bytesEach)
 				}
@@ -120,16 +84,16 @@ func countAll(ctx context.Context, client *kgo.Client, logs []*surveyedLog) {
 	counting.Wait()
 }
 
-func countRound(ctx context.Context, broker *kgo.Broker, logs []*surveyedLog, bytesEach int32) {
+func countRound(ctx context.Context, broker *kgo.Broker, logs []*partitionLog, bytesEach int32) {
 	// A fetch names a partition once. Groups that share one are served together if they stand at the same
 	// offset, as idle ones do, and otherwise wait for a later round.
 	var wanted []*partitionLog
-	asked := map[partition][]*surveyedLog{}
+	asked := map[partition][]*partitionLog{}
 	names := map[[16]byte]string{}
 	for _, l := range logs {
 		others := asked[l.partition]
 		if others == nil {
-			names[l.topicID], wanted = l.Topic, append(wanted, &l.partitionLog)
+			names[l.topicID], wanted = l.Topic, append(wanted, l)
 		}
 		if others == nil || others[0].to == l.to {
 			asked[l.partition] = append(others, l)
@@ -157,7 +121,7 @@ func countRound(ctx context.Context, broker *kgo.Broker, logs []*surveyedLog, by
 }
 
 // lag takes the offsets that were not read to hold as large a share of messages as those that were.
-func (l *surveyedLog) lag() int64 {
+func (l *partitionLog) lag() int64 {
 	share := 1.0
 	if read := l.to - l.from; read >= fairSample {
 		share = float64(l.count) / float64(read)
@@ -165,7 +129,7 @@ func (l *surveyedLog) lag() int64 {
 	return l.count + int64(math.Ceil(share*float64(l.end-l.to)))
 }
 
-func sum(q *router.Queue, logs []*surveyedLog, problem error) apitypes.Backlog {
+func sum(q *router.Queue, logs []*partitionLog, problem error) apitypes.Backlog {
 	b := apitypes.Backlog{Queue: q.Name, Group: q.Group, Topics: []apitypes.TopicBacklog{}}
 	byTopic := map[string]int64{}
 	for _, l := range logs {

@@ -2,9 +2,9 @@ package backlog
 
 import "math/bits"
 
-// A tally remembers which offsets in [from, to) of one partition hold committed messages, so that none is
+// counted remembers which offsets in [from, to) of one partition hold committed messages, so that none is
 // read twice as the group advances. It takes two bits an offset, and nothing for long runs without messages.
-type tally struct {
+type counted struct {
 	from, to int64
 	count    int64
 	words    []word // ascending
@@ -17,7 +17,7 @@ type word struct {
 }
 
 // add takes offsets in ascending order.
-func (t *tally) add(offset int64) {
+func (t *counted) add(offset int64) {
 	if base := offset &^ 63; len(t.words) == 0 || t.words[len(t.words)-1].base != base {
 		t.words = append(t.words, word{base: base})
 	}
@@ -26,9 +26,9 @@ func (t *tally) add(offset int64) {
 }
 
 // narrow keeps what lies in [from, end). It starts afresh if the group was rewound or the log truncated.
-func (t *tally) narrow(from, end int64) {
+func (t *counted) narrow(from, end int64) {
 	if from < t.from || from >= t.to || end < t.to {
-		*t = tally{from: from, to: from}
+		*t = counted{from: from, to: from}
 		return
 	}
 	t.from = from

@@ -7,9 +7,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestTallyAgreesWithAList(t *testing.T) {
+func TestCountedAgreesWithAList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var got tally
+		var got counted
 		var want []int64
 		for range 50 {
 			for _, gap := range rapid.SliceOf(rapid.Int64Range(0, 70)).Draw(t, "gaps") {

@@ -1,0 +1,96 @@
+package backlog
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarry/tarry/internal/kafka"
+	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/targets"
+)
+
+// fetchLimitBytes bounds a fetch once it is decompressed.
+const fetchLimitBytes = 32 << 20
+
+type partition = targets.Partition
+
+// A partitionLog is what one group has left to read of a partition.
+type partitionLog struct {
+	partition
+	topicID kadm.TopicID
+	leader  int32
+	end     int64 // as a read_committed consumer sees it
+	counted
+
+	seenAt time.Time
+	err    error // of a survey's counting since then
+}
+
+type groupPartition struct {
+	group string
+	partition
+}
+
+// knownLogs keeps what has been counted, so that looking again reads only what is new.
+type knownLogs map[groupPartition]*partitionLog
+
+// locate returns a queue's logs, narrowed to the offsets that its group has left.
+func (known knownLogs) locate(c *census, q *router.Queue) (logs []*partitionLog, err error) {
+	for _, name := range q.Topics() {
+		topic := c.topics[name]
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return nil, topicTrouble(name, err)
+		}
+		for _, p := range topic.Partitions {
+			at := groupPartition{q.Group, partition{Topic: name, Number: p.Partition}}
+			from, end, err := c.unread(q.Group, at.partition)
+			if err != nil {
+				return nil, err
+			}
+			l := known[at]
+			if l == nil || l.topicID != topic.TopicID {
+				l = &partitionLog{partition: at.partition, topicID: topic.TopicID}
+				known[at] = l
+			}
+			l.leader, l.end, l.seenAt, l.err = p.Leader, end, time.Now(), nil
+			l.narrow(from, end)
+			logs = append(logs, l)
+		}
+	}
+	return logs, nil
+}
+
+// fetchRequest asks, without waiting, for what follows each count. A broker that runs out of room favours the first.
+func fetchRequest(logs []*partitionLog, bytesEach, bytesInAll int32) *kmsg.FetchRequest {
+	req := kmsg.NewPtrFetchRequest()
+	req.IsolationLevel, req.MaxBytes, req.SessionEpoch = 1, bytesInAll, -1 // read_committed, with no session
+	for _, l := range logs {
+		wanted := kmsg.NewFetchRequestTopicPartition()
+		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.Number, l.to, bytesEach
+		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: l.Topic, TopicID: l.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}})
+	}
+	return req
+}
+
+func (l *partitionLog) extend(answer *kmsg.FetchResponseTopicPartition) error {
+	opts := kgo.ProcessFetchPartitionOpts{Offset: l.to, IsolationLevel: kgo.ReadCommitted(), Topic: l.Topic, Partition: l.Number}
+	fetched, next := kafka.ProcessFetch(opts, answer, fetchLimitBytes)
+	if fetched.Err != nil || next <= l.to {
+		return cmp.Or(fetched.Err, errNoRecords)
+	}
+	for _, record := range fetched.Records {
+		if record.Offset < l.end {
+			l.add(record.Offset)
+		}
+	}
+	l.to = min(next, l.end)
+	return nil
+}
+
+var errNoRecords = errors.New("the broker returned no records")
