@@ -53,15 +53,14 @@ func NeedsStart(source config.Source) bool {
 // Look reads on for a while.
 func (p *PastScan) Look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, topic string) error {
 	if p.end == nil {
-		starts, startErr := kadm.NewClient(admin).ListStartOffsets(ctx, topic)
-		ends, endErr := kadm.NewClient(admin).ListCommittedOffsets(ctx, topic)
-		if err := errors.Join(startErr, endErr, starts.Error(), ends.Error()); err != nil {
+		spans, err := kafka.Spans(ctx, kadm.NewClient(admin), topic, (*kadm.Client).ListCommittedOffsets)
+		if err != nil {
 			return fmt.Errorf("finding what source %s holds: %w", topic, err)
 		}
 		p.next, p.end = map[int32]int64{}, map[int32]int64{}
-		for partition, end := range ends[topic] {
-			if start := starts[topic][partition].Offset; start < end.Offset {
-				p.next[partition], p.end[partition] = start, end.Offset
+		for _, s := range spans {
+			if s.Start < s.End {
+				p.next[s.Partition], p.end[s.Partition] = s.Start, s.End
 			}
 		}
 	}
@@ -72,8 +71,7 @@ func (p *PastScan) Look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	for partition := range p.end {
 		from[partition] = kgo.NewOffset().At(p.next[partition])
 	}
-	fetchLimit := kafka.NewFetchLimit(scanBytes)
-	client, err := kgo.NewClient(append(slices.Concat(opts, fetchLimit.ToTheEnd()), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))...)
+	client, err := kafka.NewReader(opts, scanBytes, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))
 	if err != nil {
 		return err
 	}
@@ -81,7 +79,7 @@ func (p *PastScan) Look(ctx context.Context, admin *kgo.Client, opts []kgo.Opt, 
 	ctx, cancel := context.WithTimeout(ctx, scanFor)
 	defer cancel()
 	for !p.Finished() {
-		fetches := fetchLimit.Polled(client, client.PollFetches(ctx))
+		fetches := client.Poll(ctx, 0)
 		fetches.EachRecord(p.read)
 		if ctx.Err() != nil {
 			break
