@@ -58,7 +58,7 @@ func (c *Consumer) secure(ctx context.Context, length time.Duration, messages []
 			continue
 		}
 		c.requestLease(m, length)
-		m.mail.needsLease = true
+		m.notice.needsLease = true
 		m.from.awaitedTo = max(m.from.awaitedTo, m.Offset+1)
 	}
 	err := c.await(ctx, func() bool {
@@ -68,8 +68,8 @@ func (c *Consumer) secure(ctx context.Context, length time.Duration, messages []
 			if m.oversize() {
 				continue
 			}
-			if m.mail.posted || p.committed <= m.Offset && !p.gone && (!p.stuck() || p.position() > m.Offset) {
-				if p.position() > m.Offset && !m.mail.posted && !p.leaving {
+			if m.notice.queued || p.committed <= m.Offset && !p.gone && (!p.stuck() || p.position() > m.Offset) {
+				if p.position() > m.Offset && !m.notice.queued && !p.leaving {
 					signal(c.commitNow)
 				}
 				return c.closed
@@ -131,8 +131,8 @@ func (c *Consumer) watch(m *Message) {
 		}
 		c.settle(m, failure(cause))
 	case m.leasing():
-		if !m.mail.posted && c.now >= m.mail.renewAt {
-			c.requestLease(m, m.mail.length)
+		if !m.notice.queued && c.now >= m.notice.renewAt {
+			c.requestLease(m, m.notice.length)
 		}
 	case p.gone:
 	case age > slowAfter, p.outgrown(m, pinBytes), m.Offset < p.awaitedTo && (age > 0 || m.sinceAt == never):

@@ -29,7 +29,7 @@ type Message struct {
 	sinceAt time.Duration // when it was handed out, by Consumer.now
 	mark    int64         // partition.takenBytes when it entered the window
 	worker  *worker       // whose handler has it
-	mail    *mail         // nil on the happy path
+	notice  *notice       // nil on the happy path
 }
 
 type state uint8
@@ -45,10 +45,10 @@ const (
 // passable reports whether the group's offset may move past the message.
 func (m *Message) passable() bool { return m.state == finished || m.leased() }
 
-func (m *Message) leased() bool { return m.mail != nil && m.mail.leased }
+func (m *Message) leased() bool { return m.notice != nil && m.notice.leased }
 
 // leasing also counts a lease that Kafka may have without our knowing.
-func (m *Message) leasing() bool { return m.mail != nil && m.mail.length > 0 }
+func (m *Message) leasing() bool { return m.notice != nil && m.notice.length > 0 }
 
 // Receipt names this delivery. Once the message is leased, [Receipts] can settle it by that name.
 func (m *Message) Receipt() string { return place(m.Record) }
@@ -113,7 +113,7 @@ func (c *Consumer) settle(m *Message, outcome *op) {
 		return
 	}
 	m.state = settling
-	c.post(m).outcome = outcome
+	c.addToOutbox(m).outcome = outcome
 }
 
 func (c *Consumer) requeue(m *Message) {

@@ -18,10 +18,10 @@ const (
 	resendOversizeAfter = 10 * time.Second
 )
 
-// mail is what Tarry has been told about a message, and has yet to be. A message has at most one record on
+// A notice is what Tarry has been told about a message, and has yet to be. A message has at most one record on
 // its way, so a failed lease is never sent again after the ack that ended it.
-type mail struct {
-	posted  bool // in the outbox, or being sent
+type notice struct {
+	queued  bool // in the outbox, or being sent
 	outcome *op
 
 	length   time.Duration // of its lease; 0 if none was asked for
@@ -34,17 +34,17 @@ type mail struct {
 	resendAt   time.Duration
 }
 
-func (c *Consumer) post(m *Message) *mail {
-	if m.mail == nil {
-		m.mail = &mail{}
+func (c *Consumer) addToOutbox(m *Message) *notice {
+	if m.notice == nil {
+		m.notice = &notice{}
 	}
-	if !m.mail.posted {
-		m.mail.posted = true
+	if !m.notice.queued {
+		m.notice.queued = true
 		c.unsent++
 		c.outbox = append(c.outbox, m)
 		signal(c.sendNow)
 	}
-	return m.mail
+	return m.notice
 }
 
 func (c *Consumer) requestLease(m *Message, length time.Duration) {
@@ -54,12 +54,12 @@ func (c *Consumer) requestLease(m *Message, length time.Duration) {
 	if m.oversize() {
 		return
 	}
-	box := c.post(m)
-	box.length, box.leaseDue = length, true
+	n := c.addToOutbox(m)
+	n.length, n.leaseDue = length, true
 }
 
-// A letter is one record of a batch.
-type letter struct {
+// An outgoing is one record of a batch.
+type outgoing struct {
 	m       *Message
 	op      *op
 	whole   bool // carries the message
@@ -67,11 +67,11 @@ type letter struct {
 	err     error
 }
 
-// keepSending writes in batches: what is posted during one round trip goes in the next.
+// keepSending writes in batches: what is queued during one round trip goes in the next.
 func (c *Consumer) keepSending(ctx context.Context) {
 	for ctx.Err() == nil {
-		letters, held := c.collect()
-		if len(letters) == 0 {
+		batch, held := c.collect()
+		if len(batch) == 0 {
 			var again <-chan time.Time
 			if held {
 				again = time.After(resendAfter)
@@ -84,8 +84,8 @@ func (c *Consumer) keepSending(ctx context.Context) {
 			continue
 		}
 		sentAt := time.Since(c.startedAt)
-		err := c.send(ctx, letters)
-		c.delivered(letters, sentAt)
+		err := c.send(ctx, batch)
+		c.delivered(batch, sentAt)
 		if err != nil && ctx.Err() == nil {
 			c.warn("cannot write to Tarry; still trying, and not committing past those messages", "inbox", c.inbox, "error", err)
 			sleep.For(ctx, resendAfter)
@@ -93,100 +93,100 @@ func (c *Consumer) keepSending(ctx context.Context) {
 	}
 }
 
-// send sets each letter's error, and returns one of those that may pass.
-func (c *Consumer) send(ctx context.Context, letters []letter) (err error) {
-	records := make([]*kgo.Record, len(letters))
-	for i := range letters {
-		records[i] = c.write(&letters[i])
+// send sets each record's error, and returns one of those that may pass.
+func (c *Consumer) send(ctx context.Context, batch []outgoing) (err error) {
+	records := make([]*kgo.Record, len(batch))
+	for i := range batch {
+		records[i] = c.write(&batch[i])
 	}
 	failed := c.kafka.Write(ctx, records...)
-	for i := range letters {
-		l := &letters[i]
-		switch l.err = failed[records[i]]; {
-		case !l.oversize():
-			err = cmp.Or(err, l.err)
-		case l.op.name != header.OpLease && c.deadLetter(ctx, l.m, l.op):
-			l.err = nil
+	for i := range batch {
+		o := &batch[i]
+		switch o.err = failed[records[i]]; {
+		case !o.oversize():
+			err = cmp.Or(err, o.err)
+		case o.op.name != header.OpLease && c.deadLetter(ctx, o.m, o.op):
+			o.err = nil
 		}
 	}
 	return err
 }
 
-// oversize reports that the inbox has refused the letter for the size of its message.
-func (l *letter) oversize() bool { return l.whole && kafka.TooLarge(l.err) }
+// oversize reports that the inbox has refused the record for the size of its message.
+func (o *outgoing) oversize() bool { return o.whole && kafka.TooLarge(o.err) }
 
 // collect empties the outbox, but for the messages that are held until their resendAt.
-func (c *Consumer) collect() (letters []letter, held bool) {
+func (c *Consumer) collect() (batch []outgoing, held bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	outbox := c.outbox
 	c.outbox = nil
 	for _, m := range outbox {
-		box := m.mail
+		n := m.notice
 		switch {
 		case m.from.gone && !m.leasing():
 			// The partition's next owner reads it again; a nack from here would make two of it.
-			m.state, box.posted = finished, false
+			m.state, n.queued = finished, false
 			c.unsent--
-		case box.resendAt > c.now:
+		case n.resendAt > c.now:
 			c.outbox = append(c.outbox, m)
-		case box.outcome == ack, box.outcome != nil && (box.leased || !m.leasing()):
-			letters = append(letters, letter{m: m, op: box.outcome, whole: !m.leasing(), receipt: m.leasing()})
+		case n.outcome == ack, n.outcome != nil && (n.leased || !m.leasing()):
+			batch = append(batch, outgoing{m: m, op: n.outcome, whole: !m.leasing(), receipt: m.leasing()})
 		default:
-			box.leaseDue = false
-			letters = append(letters, letter{m: m, op: lease(box.length), whole: !box.leased, receipt: true})
+			n.leaseDue = false
+			batch = append(batch, outgoing{m: m, op: lease(n.length), whole: !n.leased, receipt: true})
 		}
 	}
-	if len(letters)+len(c.outbox) < len(outbox) {
+	if len(batch)+len(c.outbox) < len(outbox) {
 		c.announce()
 	}
-	return letters, len(c.outbox) > 0
+	return batch, len(c.outbox) > 0
 }
 
-func (c *Consumer) write(l *letter) *kgo.Record {
+func (c *Consumer) write(o *outgoing) *kgo.Record {
 	q := &c.cfg.Queue
-	if l.op == giveBack {
-		priority, _ := priorityOf(l.m, q)
-		r := carry(l.m, q.TopicFor(priority, true), q)
-		r.Partition = l.m.Partition // where the rest of its key is
+	if o.op == giveBack {
+		priority, _ := priorityOf(o.m, q)
+		r := carry(o.m, q.TopicFor(priority, true), q)
+		r.Partition = o.m.Partition // where the rest of its key is
 		add(r, header.Queue, []byte(q.Name))
 		return r
 	}
 	receipt := ""
-	if l.receipt {
-		receipt = l.m.Receipt()
+	if o.receipt {
+		receipt = o.m.Receipt()
 	}
-	if l.whole {
-		return l.op.onto(carry(l.m, c.inbox, q), q.Name, receipt)
+	if o.whole {
+		return o.op.onto(carry(o.m, c.inbox, q), q.Name, receipt)
 	}
-	return l.op.onto(omitted(c.inbox, l.m.Key), q.Name, receipt)
+	return o.op.onto(omitted(c.inbox, o.m.Key), q.Name, receipt)
 }
 
-func (c *Consumer) delivered(letters []letter, sentAt time.Duration) {
+func (c *Consumer) delivered(batch []outgoing, sentAt time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, l := range letters {
-		m, box := l.m, l.m.mail
+	for _, o := range batch {
+		m, n := o.m, o.m.notice
 		switch {
-		case l.op == giveBack && l.err != nil:
+		case o.op == giveBack && o.err != nil:
 			m.state = finished // its lease brings it back, for the price of an attempt
-		case l.op == giveBack:
-			box.outcome = ack
-		case l.oversize() && l.op.name == header.OpLease:
+		case o.op == giveBack:
+			n.outcome = ack
+		case o.oversize() && o.op.name == header.OpLease:
 			c.forgoLease(m)
-		case l.oversize():
-			box.oversize, box.resendAt = true, c.now+resendOversizeAfter
-		case l.err != nil:
-			box.leaseDue = box.leaseDue || l.op.name == header.OpLease
-		case l.op.name == header.OpLease:
-			box.leased, box.renewAt = true, sentAt+l.op.delay/3
+		case o.oversize():
+			n.oversize, n.resendAt = true, c.now+resendOversizeAfter
+		case o.err != nil:
+			n.leaseDue = n.leaseDue || o.op.name == header.OpLease
+		case o.op.name == header.OpLease:
+			n.leased, n.renewAt = true, sentAt+o.op.delay/3
 		default:
 			m.state = finished
 		}
-		if m.state != finished && (box.leaseDue || box.outcome != nil) {
+		if m.state != finished && (n.leaseDue || n.outcome != nil) {
 			c.outbox = append(c.outbox, m)
 		} else {
-			box.posted = false
+			n.queued = false
 			c.unsent--
 		}
 		if m.from.trim(); m.from.committed < m.from.awaitedTo {

@@ -17,23 +17,23 @@ import (
 
 // oversize reports that the inbox does not take the message even gzipped, so that Tarry can neither lease nor retry
 // it. It is handled without a lease where that is safe, and where it would need Tarry it becomes a dead letter.
-func (m *Message) oversize() bool { return m.mail != nil && m.mail.oversize }
+func (m *Message) oversize() bool { return m.notice != nil && m.notice.oversize }
 
 // forgoLease follows a first lease that was too large for the inbox.
 func (c *Consumer) forgoLease(m *Message) {
-	box := m.mail
-	box.oversize, box.length, box.leaseDue = true, 0, false
+	n := m.notice
+	n.oversize, n.length, n.leaseDue = true, 0, false
 	switch {
-	case box.outcome == ack:
+	case n.outcome == ack:
 		m.state = finished
-	case box.outcome == giveBack:
-		m.state, box.outcome = waiting, nil // for the partition's next owner to read again
+	case n.outcome == giveBack:
+		m.state, n.outcome = waiting, nil // for the partition's next owner to read again
 	case m.state == waiting:
 		c.unhold(m)
 		if l := m.from.lane; m.from.leaving {
 			l.front = slices.DeleteFunc(l.front, func(other *Message) bool { return other == m })
 		}
-	case m.state == out && box.needsLease:
+	case m.state == out && n.needsLease:
 		c.settle(m, cannotLease)
 	}
 }

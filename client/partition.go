@@ -64,7 +64,7 @@ func (p *partition) stuck() bool {
 		return false
 	}
 	m := p.window.at(0)
-	return m.state == waiting && !m.leasing() || m.oversize() && (m.state == out || m.mail.resendAt > 0)
+	return m.state == waiting && !m.leasing() || m.oversize() && (m.state == out || m.notice.resendAt > 0)
 }
 
 // outgrown reports that more than limit bytes were taken after m. Large messages get room for a few

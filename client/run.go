@@ -26,19 +26,19 @@ var errStopped = errors.New("the consumer stopped")
 func (c *Consumer) Run(ctx context.Context, handler Handler) error {
 	base, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(errStopped)
-	cr := &crew{Consumer: c, handler: handler, taking: ctx, base: base}
+	workers := &pool{Consumer: c, handler: handler, taking: ctx, base: base}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for range c.cfg.Concurrency {
-		cr.hire()
+		workers.startWorker()
 	}
 	_ = c.await(ctx, func() bool { return c.closed })
 
 	grace, endGrace := context.WithTimeout(base, c.cfg.StopTimeout)
 	defer endGrace()
-	_ = c.await(grace, func() bool { return cr.working == 0 })
+	_ = c.await(grace, func() bool { return workers.working == 0 })
 	for _, m := range slices.Clone(c.held) {
-		if m.worker != nil && m.worker.crew == cr {
+		if m.worker != nil && m.worker.pool == workers {
 			c.requeue(m)
 		}
 	}
@@ -48,8 +48,8 @@ func (c *Consumer) Run(ctx context.Context, handler Handler) error {
 	return nil
 }
 
-// A crew is the workers of one Run.
-type crew struct {
+// A pool is the workers of one Run.
+type pool struct {
 	*Consumer
 	handler      Handler
 	taking, base context.Context
@@ -59,16 +59,16 @@ type crew struct {
 
 // A worker keeps one context for all its messages, and is replaced if that has to be cancelled.
 type worker struct {
-	*crew
+	*pool
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	replaced bool
 }
 
-func (cr *crew) hire() {
-	w := &worker{crew: cr}
-	w.ctx, w.cancel = context.WithCancelCause(cr.base)
-	cr.working++
+func (workers *pool) startWorker() {
+	w := &worker{pool: workers}
+	w.ctx, w.cancel = context.WithCancelCause(workers.base)
+	workers.working++
 	go w.work()
 }
 
@@ -78,7 +78,7 @@ func (w *worker) replace(cause error) {
 		w.replaced = true
 		w.abandoned++
 		w.working--
-		w.hire()
+		w.startWorker()
 	}
 }
 
@@ -109,7 +109,7 @@ func (w *worker) work() {
 	if w.replaced {
 		w.abandoned--
 	} else if w.working--; w.ctx.Err() != nil && w.taking.Err() == nil && !c.closed {
-		w.hire()
+		w.startWorker()
 	}
 	c.announce()
 	c.mu.Unlock()

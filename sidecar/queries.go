@@ -16,24 +16,24 @@ import (
 // serveQueries answers the API and the other instances until ctx ends. No message depends on it, so its trouble
 // ends nothing.
 func (s *Sidecar) serveQueries(ctx context.Context, local *inspect.Local, chores *sync.WaitGroup) {
-	board := calls.NewBoard(s.instance, control.QueriesSpec(s.cfg).Name)
-	service := export.New(inspect.New(local, board), local, board)
+	endpoint := calls.NewEndpoint(s.instance, control.QueriesSpec(s.cfg).Name)
+	service := export.New(inspect.New(local, endpoint), local, endpoint)
 	s.inspector.Store(service)
 	chores.Go(func() {
-		s.listen(ctx, board)
+		s.listen(ctx, endpoint)
 		s.inspector.Store(nil)
 		service.Close()
 	})
 }
 
-func (s *Sidecar) listen(ctx context.Context, board *calls.Board) {
+func (s *Sidecar) listen(ctx context.Context, endpoint *calls.Endpoint) {
 	spec := control.QueriesSpec(s.cfg)
 	for failures := 1; ctx.Err() == nil; failures++ {
 		began := time.Now()
 		brief, cancel := context.WithTimeout(ctx, control.RequestTimeout)
 		_, err := s.topology.Provision(brief, spec, false)
 		if cancel(); err == nil {
-			err = board.Run(ctx, s.opts)
+			err = endpoint.Run(ctx, s.opts)
 		}
 		if time.Since(began) > time.Minute {
 			failures = 1

@@ -35,13 +35,13 @@ type Service struct {
 }
 
 // New registers the methods that other instances call.
-func New(inspector *inspect.Service, local *inspect.Local, board *calls.Board) *Service {
+func New(inspector *inspect.Service, local *inspect.Local, endpoint *calls.Endpoint) *Service {
 	s := &Service{Service: inspector, cfg: local.Topology.Config, local: local, admin: local.Topology.Admin}
 	s.exports.open = map[string]*export{}
-	s.openExport = calls.Register(board, "open-export", s.openExportHere)
-	s.readExport = calls.Register(board, "read-export", s.exports.read)
-	s.closeExport = calls.Register(board, "close-export", s.exports.close)
-	s.importBatch = calls.Register(board, "import", s.importHere)
+	s.openExport = calls.Register(endpoint, "open-export", s.openExportHere)
+	s.readExport = calls.Register(endpoint, "read-export", s.exports.read)
+	s.closeExport = calls.Register(endpoint, "close-export", s.exports.close)
+	s.importBatch = calls.Register(endpoint, "import", s.importHere)
 	return s
 }
 

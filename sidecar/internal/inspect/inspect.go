@@ -62,13 +62,13 @@ type Service struct {
 	forecast calls.Method[struct{}, estimate]
 }
 
-// New registers its methods on the board.
-func New(local *Local, board *calls.Board) *Service {
+// New registers its methods on the endpoint.
+func New(local *Local, endpoint *calls.Endpoint) *Service {
 	s := &Service{self: local.Topology.ID, cfg: local.Topology.Config, local: local, admin: local.Topology.Admin, readers: semaphore.NewWeighted(maxReaders)}
-	s.report = calls.Register(board, "report", func(context.Context, struct{}) (Report, error) { return local.Report(), nil })
-	s.search = calls.Register(board, "search", s.searchHere)
-	s.fetch = calls.Register(board, "fetch", s.fetchHere)
-	s.forecast = calls.Register(board, "forecast", s.forecastHere)
+	s.report = calls.Register(endpoint, "report", func(context.Context, struct{}) (Report, error) { return local.Report(), nil })
+	s.search = calls.Register(endpoint, "search", s.searchHere)
+	s.fetch = calls.Register(endpoint, "fetch", s.fetchHere)
+	s.forecast = calls.Register(endpoint, "forecast", s.forecastHere)
 	return s
 }
 

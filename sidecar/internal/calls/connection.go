@@ -36,19 +36,20 @@ type label struct {
 	Parts   int             `json:"parts"`
 }
 
-type parcel struct {
+// A message is a question or an answer.
+type message struct {
 	label
 	body []byte
 }
 
-// A line is a connection to the topic.
-type line struct {
+// A connection writes messages to the topic in parts, and puts together those that it reads.
+type connection struct {
 	client  *kafka.Follower
 	topic   string
-	partial map[parcelID]*partial
+	partial map[messageID]*partial
 }
 
-type parcelID struct {
+type messageID struct {
 	from, method string
 	id           uint64
 }
@@ -59,8 +60,8 @@ type partial struct {
 }
 
 // Run answers questions and hears answers until ctx ends, or the topic cannot be read.
-func (b *Board) Run(ctx context.Context, opts []kgo.Opt) error {
-	client, err := kafka.FollowFromEnd(ctx, b.topic, append(opts,
+func (e *Endpoint) Run(ctx context.Context, opts []kgo.Opt) error {
+	client, err := kafka.FollowFromEnd(ctx, e.topic, append(opts,
 		kafka.Compressed(),
 		kgo.DisableIdempotentWrite(), // so that a record can be given up
 		kgo.FetchMaxBytes(4<<20),
@@ -70,27 +71,27 @@ func (b *Board) Run(ctx context.Context, opts []kgo.Opt) error {
 	}
 	defer client.Close()
 
-	line := &line{client: client, topic: b.topic, partial: map[parcelID]*partial{}}
-	b.line.Store(line)
-	defer b.line.Store(nil)
+	conn := &connection{client: client, topic: e.topic, partial: map[messageID]*partial{}}
+	e.conn.Store(conn)
+	defer e.conn.Store(nil)
 	ctx, cancel := context.WithCancel(ctx)
 	var handlers errgroup.Group
 	handlers.SetLimit(maxHandlers)
 	err = client.Run(ctx, func(record *kgo.Record) {
-		if string(record.Key) != b.self {
+		if string(record.Key) != e.self {
 			return
 		}
-		if p, whole := line.receive(record); whole && p.Method == "" {
-			b.deliver(p)
+		if m, whole := conn.receive(record); whole && m.Method == "" {
+			e.deliver(m)
 		} else if whole {
-			handlers.TryGo(func() error { b.answer(ctx, line, p); return nil }) // when overrun, it is silent
+			handlers.TryGo(func() error { e.answer(ctx, conn, m); return nil }) // when overrun, it is silent
 		}
 	})
 	cancel()
 	return errors.Join(err, handlers.Wait())
 }
 
-func (l *line) send(ctx context.Context, to string, head label, content any) error {
+func (c *connection) send(ctx context.Context, to string, head label, content any) error {
 	body, err := json.Marshal(content)
 	if err != nil {
 		return err
@@ -102,12 +103,12 @@ func (l *line) send(ctx context.Context, to string, head label, content any) err
 	for part := range slices.Chunk(body, partBytes) {
 		head.Part = len(records)
 		text, _ := json.Marshal(head) // plain data cannot fail
-		records = append(records, &kgo.Record{Topic: l.topic, Key: []byte(to), Value: part, Headers: []kgo.RecordHeader{{Key: labelHeader, Value: text}}})
+		records = append(records, &kgo.Record{Topic: c.topic, Key: []byte(to), Value: part, Headers: []kgo.RecordHeader{{Key: labelHeader, Value: text}}})
 	}
 	// A request that a broker sits on outlasts ctx, and must not keep the caller.
 	sent := make(chan error, len(records))
 	for _, record := range records {
-		l.client.Produce(ctx, record, func(_ *kgo.Record, err error) { sent <- err })
+		c.client.Produce(ctx, record, func(_ *kgo.Record, err error) { sent <- err })
 	}
 	for i := 0; i < len(records) && err == nil; i++ {
 		select {
@@ -120,21 +121,21 @@ func (l *line) send(ctx context.Context, to string, head label, content any) err
 }
 
 // receive takes parts in any order, and more than once.
-func (l *line) receive(record *kgo.Record) (p parcel, whole bool) {
-	if len(record.Headers) == 0 || json.Unmarshal(record.Headers[0].Value, &p.label) != nil || p.Parts > maxParts || p.Part < 0 || p.Part >= p.Parts {
-		return p, false
+func (c *connection) receive(record *kgo.Record) (m message, whole bool) {
+	if len(record.Headers) == 0 || json.Unmarshal(record.Headers[0].Value, &m.label) != nil || m.Parts > maxParts || m.Part < 0 || m.Part >= m.Parts {
+		return m, false
 	}
-	maps.DeleteFunc(l.partial, func(_ parcelID, old *partial) bool { return time.Since(old.since) > handlerTimeout })
-	id := parcelID{p.From, p.Method, p.ID}
-	have := l.partial[id]
-	if have == nil || len(have.parts) != p.Parts {
-		have = &partial{since: time.Now(), parts: make([][]byte, p.Parts)}
-		l.partial[id] = have
+	maps.DeleteFunc(c.partial, func(_ messageID, old *partial) bool { return time.Since(old.since) > handlerTimeout })
+	id := messageID{m.From, m.Method, m.ID}
+	have := c.partial[id]
+	if have == nil || len(have.parts) != m.Parts {
+		have = &partial{since: time.Now(), parts: make([][]byte, m.Parts)}
+		c.partial[id] = have
 	}
-	if have.parts[p.Part] = record.Value; slices.ContainsFunc(have.parts, func(part []byte) bool { return part == nil }) {
-		return p, false
+	if have.parts[m.Part] = record.Value; slices.ContainsFunc(have.parts, func(part []byte) bool { return part == nil }) {
+		return m, false
 	}
-	delete(l.partial, id)
-	p.body = bytes.Join(have.parts, nil)
-	return p, true
+	delete(c.partial, id)
+	m.body = bytes.Join(have.parts, nil)
+	return m, true
 }
