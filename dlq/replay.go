@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
 
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/kafka"
@@ -60,12 +61,12 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 	}
 	defer r.close()
 
-	pace := pacer{rate: o.Rate}
 	if o.DryRun {
-		pace.rate = 0
+		o.Rate = 0
 	}
+	pace := newPacer(o.Rate)
 	flush := func() error {
-		pace.wait(ctx, len(r.staged))
+		sleep.For(ctx, pace.ReserveN(time.Now(), len(r.staged)).Delay())
 		return r.commit(ctx)
 	}
 	err = r.walk(ctx, func(record *kgo.Record) error {
@@ -77,7 +78,7 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 		switch {
 		case o.Limit > 0 && r.report.Done+len(r.staged) >= o.Limit:
 			return errEnough
-		case len(r.staged) >= pace.batch() || r.bytes >= maxBatchBytes:
+		case len(r.staged) >= pace.Burst() || r.bytes >= maxBatchBytes:
 			return flush()
 		}
 		return nil
@@ -105,31 +106,11 @@ func (r *run) stageReplay(l Letter, o *ReplayOptions) {
 	r.bytes += kafka.BatchSize(record)
 }
 
-// A pacer spaces batches so that they keep to a rate. Time that was lost is not made up for by a burst.
-type pacer struct {
-	rate   float64
-	nextAt time.Time
-}
-
-// batch is a tenth of a second's worth.
-func (p *pacer) batch() int {
-	if p.rate == 0 {
-		return maxBatchLetters
+// newPacer spaces batches so that they keep to a rate. Its burst is one batch, a tenth of a second's worth, so time
+// that was lost is not made up for.
+func newPacer(perSecond float64) *rate.Limiter {
+	if perSecond == 0 {
+		return rate.NewLimiter(rate.Inf, maxBatchLetters)
 	}
-	return int(min(max(p.rate/10, 1), maxBatchLetters))
-}
-
-// reserve returns how long a batch must wait.
-func (p *pacer) reserve(now time.Time, letters int) time.Duration {
-	if p.rate == 0 || letters == 0 {
-		return 0
-	}
-	const longestSeconds = 1e9 // within a Duration
-	delay := max(p.nextAt.Sub(now), 0)
-	p.nextAt = now.Add(delay).Add(time.Duration(min(float64(letters)/p.rate, longestSeconds) * float64(time.Second)))
-	return delay
-}
-
-func (p *pacer) wait(ctx context.Context, letters int) {
-	sleep.For(ctx, p.reserve(time.Now(), letters))
+	return rate.NewLimiter(rate.Limit(min(perSecond, float64(rate.Inf))), int(min(max(perSecond/10, 1), maxBatchLetters)))
 }

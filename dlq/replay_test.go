@@ -126,9 +126,10 @@ func TestReplayKeepsBytes(t *testing.T) {
 }
 
 func TestPacerKeepsItsRateAndNeverBursts(t *testing.T) {
-	p := pacer{rate: 100}
+	p := newPacer(100)
 	for _, step := range [][2]int64{{0, 0}, {30, 70}, {100, 100}, {5000, 0}, {5000, 100}} {
-		if got := p.reserve(time.UnixMilli(step[0]), p.batch()); got.Milliseconds() != step[1] {
+		now := time.UnixMilli(step[0])
+		if got := p.ReserveN(now, p.Burst()).DelayFrom(now); got.Milliseconds() != step[1] {
 			t.Errorf("at %d ms a batch waits %s, want %d ms", step[0], got, step[1])
 		}
 	}

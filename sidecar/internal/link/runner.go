@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
 
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/sleep"
@@ -21,8 +23,8 @@ type runner struct {
 
 	// home is the local cluster. Any two of these can be the same.
 	home, from, to *cluster
-	bucket         bucket
-	shrink         int // how often the size of a step is halved
+	limiter        *rate.Limiter // of link.Rate, if there is one
+	shrink         int           // how often the size of a step is halved
 }
 
 // errChanged ends a transfer whose topics are no longer as it found them. It is no failure.
@@ -31,7 +33,8 @@ var errChanged = errors.New("a topic has changed")
 func (ls *Links) start(ctx context.Context, l config.Link) *runner {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
-	r := &runner{Links: ls, link: l, state: ls.newState(l), bucket: bucket{perSecond: float64(l.Rate)}, stop: func() { cancel(); <-done }}
+	r := &runner{Links: ls, link: l, state: ls.newState(l), stop: func() { cancel(); <-done }}
+	r.limiter = rate.NewLimiter(rate.Limit(l.Rate), int(min(max(l.Rate/4, 1), math.MaxInt32))) // it saves up a quarter of a second
 	go func() {
 		defer close(done)
 		defer r.state.withdraw()
@@ -72,21 +75,11 @@ func (r *runner) run(ctx context.Context) error {
 	return nil
 }
 
-// A bucket spreads a rate evenly. It saves up a quarter of a second at most.
-type bucket struct {
-	perSecond float64 // 0 is no limit
-	tokens    float64
-	filledAt  time.Time
-}
-
-func (b *bucket) fill(now time.Time) {
-	b.tokens, b.filledAt = min(b.tokens+b.perSecond*now.Sub(b.filledAt).Seconds(), max(b.perSecond/4, 1)), now
-}
-
-// wait is how long after the last fill a message may go.
-func (b *bucket) wait() time.Duration {
-	if b.perSecond == 0 || b.tokens >= 1 {
+// rateWait is how long it is until the link's rate lets a message go.
+func (r *runner) rateWait(now time.Time) time.Duration {
+	missing := 1 - r.limiter.TokensAt(now)
+	if r.link.Rate == 0 || missing <= 0 {
 		return 0
 	}
-	return time.Duration(min((1-b.tokens)/b.perSecond, 3600)*float64(time.Second)) + time.Millisecond
+	return time.Duration(min(missing/float64(r.link.Rate), 3600)*float64(time.Second)) + time.Millisecond
 }

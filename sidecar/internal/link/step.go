@@ -90,7 +90,6 @@ func (t *transfer) step(ctx context.Context) (wait time.Duration, err error) {
 	if t.home.catalog.beginStep(now) || t.to != t.home && t.to.catalog.beginStep(now) {
 		return 0, errChanged
 	}
-	t.bucket.fill(now)
 	room, err := t.membership.room(ctx)
 	if err != nil {
 		return 0, err
@@ -139,7 +138,7 @@ func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, e
 		if len(b.output) >= room {
 			break
 		}
-		if wait := t.bucket.wait(); wait > 0 {
+		if wait := t.rateWait(now); wait > 0 {
 			return wait, nil
 		}
 		if t.delayed {
@@ -164,7 +163,7 @@ func (t *transfer) take(p *partition, now time.Time, room int) (time.Duration, e
 		switch verdict {
 		case shard.Go:
 			b.output = append(b.output, out)
-			t.bucket.tokens--
+			t.limiter.AllowN(now, 1)
 		case shard.Never:
 			t.bury(r, dlq.Undeliverable, why)
 		default:
