@@ -71,6 +71,9 @@ func TestAnApplicationThatIsUnavailableSpendsNoAttempts(t *testing.T) {
 	}
 	d.await("the pause", func() bool { return d.hasMetric(in, `tarry_push_urls_down{queue="jobs"} 1`) })
 	d.awaitMembers("jobs", 0) // so that an instance with a better application can take over
+	if problems := d.problems(in); !strings.Contains(problems, `push URLs of queue "jobs" are paused`) {
+		t.Errorf("the status has %q", problems)
+	}
 	app.await("the count", func() bool {
 		if app.refusals > 40 {
 			t.Errorf("a paused URL had %d requests", app.refusals)

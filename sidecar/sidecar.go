@@ -159,7 +159,7 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	}
 	stopHTTP := api.Serve(s.listener, s.routes(apps), s.log.Logger)
 
-	err = s.run(running)
+	err = s.run(running, apps)
 	if running.Err() != nil {
 		err = context.Cause(running)
 	}
@@ -172,7 +172,7 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	return errors.Join(connect.Explain(s.cfg.Kafka, err), s.dir.Close())
 }
 
-func (s *Sidecar) run(ctx context.Context) error {
+func (s *Sidecar) run(ctx context.Context, apps *delivery.Service) error {
 	defer s.admin.Close()
 	if err := connect.Check(ctx, s.cfg.Kafka); err != nil {
 		return err
@@ -220,7 +220,8 @@ func (s *Sidecar) run(ctx context.Context) error {
 	chores.Go(func() { s.links.Run(ctx) })
 	s.serveQueries(ctx, &inspect.Local{
 		Version: s.Version, Started: s.started, Topology: s.topology, Discovery: discovery, Group: group, Engines: pool,
-		Links: s.links, Disk: s.disk, Metrics: s.metrics,
+		Delivery: apps,
+		Links:    s.links, Disk: s.disk, Metrics: s.metrics,
 	}, &chores)
 	// Badger's clean-up cannot be interrupted, so it is waited for only after the handover.
 	s.dir.Users.Go(func() {

@@ -32,7 +32,7 @@ func TestANewSourceOverAnOldTopicWaitsForItsStart(t *testing.T) {
 			d := deploy(t, "sources: [{topic: orders, target: out}]")
 			must(t, d.broker.EnsureTopics("orders"))
 			d.send("orders", "scheduled", "tarry-delay", "0")
-			d.send("orders", "old")
+			d.send("orders", "old", "tarry-target", "out") // which gives no time, and so is no schedule
 			in := d.start()
 			d.send("tarry.inbox", "probe", "tarry-target", "out")
 			d.expect("out", "probe")

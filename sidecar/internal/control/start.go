@@ -96,7 +96,7 @@ func (p *PastScan) read(record *kgo.Record) {
 	end, reading := p.end[record.Partition]
 	if reading && record.Offset < end && !record.Attrs.IsControl() && (p.createdAfter.IsZero() || record.Timestamp.Before(p.createdAfter)) {
 		p.found = p.found || !slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool {
-			return header.IsAny(h.Key, header.Delay, header.At, header.DelayLevel, header.XDelay, header.Cron, header.Op, header.Target, header.Exchange)
+			return header.IsAny(h.Key, header.Delay, header.At, header.DelayLevel, header.XDelay, header.Cron, header.Op)
 		})
 	}
 	if p.next[record.Partition] = record.Offset + 1; record.Offset+1 >= end {

@@ -3,11 +3,13 @@ package delivery
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/router"
@@ -31,6 +33,7 @@ type Service struct {
 	publisher *publish.Publisher
 	Puller    *pull.Service
 	pushing   sync.WaitGroup
+	down      *prometheus.GaugeVec
 }
 
 // Start returns what stops taking messages when ctx ends, and must then be closed.
@@ -43,7 +46,7 @@ func Start(ctx context.Context, t *control.Topology, registry prometheus.Registe
 	registry.MustRegister(queueCounters{deliveries, t})
 	down := with.NewGaugeVec(prometheus.GaugeOpts{Name: "tarry_push_urls_down", Help: "Push URLs that are paused: they accept no connections, or are unavailable."}, []string{"queue"})
 
-	s = &Service{topology: t, running: ctx}
+	s = &Service{topology: t, running: ctx, down: down}
 	provisionReplies := func(ctx context.Context) error {
 		_, err := t.Provision(ctx, control.RepliesSpec(t.Config), false)
 		return err
@@ -80,6 +83,19 @@ func (s *Service) Close() {
 	s.pushing.Wait()
 	s.Puller.Close()
 	s.publisher.Close()
+}
+
+// Problems has a sentence for each queue with a push URL that is paused. Its messages spend no attempts meanwhile,
+// so no dead letter would show it.
+func (s *Service) Problems() (sentences []string) {
+	for _, q := range s.topology.File().Queues {
+		var paused dto.Metric
+		if q.Push != nil && s.down.WithLabelValues(q.Name).Write(&paused) == nil && paused.GetGauge().GetValue() > 0 {
+			sentences = append(sentences, fmt.Sprintf("%.0f of the %d push URLs of queue %q are paused, as the application takes no messages there",
+				paused.GetGauge().GetValue(), len(q.Push.URLs), q.Name))
+		}
+	}
+	return sentences
 }
 
 // Publish implements api.Publisher.

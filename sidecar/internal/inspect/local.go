@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/control"
+	"github.com/tarry/tarry/sidecar/internal/delivery"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/link"
@@ -25,6 +27,7 @@ type Local struct {
 	Group     *cluster.Group
 	Engines   *driver.Pool
 	Links     *link.Links
+	Delivery  *delivery.Service
 	Disk      *disk.Watch
 	Metrics   *metrics.Metrics
 }
@@ -61,7 +64,7 @@ func (l *Local) Report() Report {
 		}
 		r.Problems = append(r.Problems, "messages are blocked by their target: "+strings.Join(causes, "; "))
 	}
-	r.Problems = append(r.Problems, l.Discovery.Problems()...)
+	r.Problems = slices.Concat(r.Problems, l.Discovery.Problems(), l.Delivery.Problems())
 	if l.Disk.Low() {
 		r.Problems = append(r.Problems, "its disk is nearly full, so it reads no sources")
 	}
