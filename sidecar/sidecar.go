@@ -208,13 +208,13 @@ func (s *Sidecar) run(ctx context.Context) error {
 
 	var chores sync.WaitGroup
 	defer chores.Wait()
-	every := func(interval time.Duration, what string, chore func(context.Context) error) {
-		chores.Go(func() { s.topology.Repeat(ctx, interval, nil, what, chore) })
+	every := func(interval time.Duration, now <-chan struct{}, what string, chore func(context.Context) error) {
+		chores.Go(func() { s.topology.Repeat(ctx, interval, now, what, chore) })
 	}
 	chores.Go(func() { discovery.Run(ctx, group.Subscribe) })
 	chores.Go(func() { timestamps.Run(ctx) })
-	every(s.cfg.Kafka.DiscoveryInterval, "comparing instances", peers.Check)
-	every(500*time.Millisecond, "committing group offsets", group.CommitOffsets)
+	every(s.cfg.Kafka.DiscoveryInterval, nil, "comparing instances", peers.Check)
+	every(500*time.Millisecond, group.CommitSoon(), "committing group offsets", group.CommitOffsets)
 	chores.Go(func() { s.topology.ShareRates(ctx, pacer) })
 	chores.Go(func() { control.NewRetainer(s.topology).Run(ctx, s.ready, group.Owns) })
 	chores.Go(func() { s.links.Run(ctx) })

@@ -93,7 +93,14 @@ func instanceTable(s apitypes.Status) string {
 			if in.ClockSkewMs < 0 {
 				skew = "-" + briefMs(-in.ClockSkewMs)
 			}
-			row = append(row[:3], in.Version, brief(max(0, s.Time.Sub(in.Started)).Round(time.Second)), commas(in.Shards),
+			shards := commas(in.Shards)
+			if in.Warming > 0 {
+				shards += " +" + commas(in.Warming) + " warming"
+			}
+			if in.Standby > 0 {
+				shards += " +" + commas(in.Standby) + " standby"
+			}
+			row = append(row[:3], in.Version, brief(max(0, s.Time.Sub(in.Started)).Round(time.Second)), shards,
 				commas(in.Pending), humanize.IBytes(uint64(max(0, in.DiskFreeBytes))), skew)
 		}
 		rows = append(rows, row)

@@ -15,7 +15,8 @@ declare namespace V1 {
   }
   interface Instance {
     id: string; host: string; state: "ready" | "starting" | "silent"; version?: string; started?: string
-    shards: number; pending: number; totals: Totals; disk_free_bytes: number; clock_skew_ms: number
+    shards: number; warming?: number; standby?: number
+    pending: number; totals: Totals; disk_free_bytes: number; clock_skew_ms: number
   }
   interface Shard {
     source: string; partition: number; state: "active" | "restoring" | "unknown"; instance?: string
