@@ -105,7 +105,7 @@ func TestAPatternDoesNotTakeUpAnotherDeploymentsJournal(t *testing.T) {
 	in := d.start()
 	d.send("out.delay", "a")
 	d.expect("out", "a")
-	if d.problems(in) != "" || d.diagnosed(doctor.Sources, startChoice) {
+	if d.problems(in) != "" || d.diagnosed(doctor.Sources, control.StartChoice) {
 		t.Errorf("the journal is taken for a source: %s", d.problems(in))
 	}
 }
