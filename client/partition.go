@@ -13,7 +13,7 @@ type partitionID struct {
 	number int32
 }
 
-// A partition is one spell of owning a Kafka partition. Its messages move from queue to window in order.
+// A partition is one period of owning a Kafka partition. Its messages move from queue to window in order.
 type partition struct {
 	partitionID
 	consumer *Consumer

@@ -3,7 +3,6 @@ package kafka
 import (
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -47,18 +46,6 @@ func NewFetchLimit(mostBytes int) *FetchLimit {
 // Options returns what the client needs.
 func (r *FetchLimit) Options() []kgo.Opt {
 	return []kgo.Opt{kgo.WithDecompressor(&r.meter), kgo.WithHooks(&r.meter)}
-}
-
-// ToTheEnd is Options for a client that reads given partitions as they were committed, and has to know how far it is.
-func (r *FetchLimit) ToTheEnd() []kgo.Opt {
-	return append(r.Options(),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(), // the last offset of a transactional topic is a marker
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxWait(500*time.Millisecond), // a partition that is added waits for the fetch under way
-		kgo.FetchMaxBytes(4<<20),
-		kgo.FetchMaxPartitionBytes(1<<20),
-	)
 }
 
 // Polled gives back what a poll has handed over, and sizes the next fetches for records like those. It clears the

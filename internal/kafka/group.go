@@ -9,10 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// NewMember returns a client that only holds a place in a group: it fetches and commits nothing. It calls changed,
-// from another goroutine, with the partitions that are gained or about to be lost.
-func NewMember(group string, topics []string, changed func(partitions map[string][]int32, own bool), opts ...kgo.Opt) (*kgo.Client, error) {
-	gone := func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { changed(partitions, false) }
+// NewMember returns a client that only holds a place in a group: it fetches and commits nothing.
+func NewMember(group string, topics []string, opts ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(slices.Clip(opts),
 		kgo.ConsumerGroup(group),
 		kgo.ConsumeTopics(topics...),
@@ -20,9 +18,6 @@ func NewMember(group string, topics []string, changed func(partitions map[string
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil // with no offsets it fetches nothing
 		}),
-		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { changed(partitions, true) }),
-		kgo.OnPartitionsRevoked(gone),
-		kgo.OnPartitionsLost(gone),
 	)...)
 }
 

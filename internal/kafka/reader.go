@@ -22,7 +22,15 @@ type Reader struct {
 // cluster's.
 func NewReader(cluster []kgo.Opt, mostBytes int, own ...kgo.Opt) (*Reader, error) {
 	limit := NewFetchLimit(mostBytes)
-	client, err := kgo.NewClient(slices.Concat(cluster, limit.ToTheEnd(), []kgo.Opt{kgo.ConsumePartitions(nil)}, own)...)
+	client, err := kgo.NewClient(slices.Concat(cluster, limit.Options(), []kgo.Opt{
+		kgo.ConsumePartitions(nil),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), // the last offset of a transactional topic is a marker
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchMaxWait(500 * time.Millisecond), // a partition that is added waits for the fetch under way
+		kgo.FetchMaxBytes(4 << 20),
+		kgo.FetchMaxPartitionBytes(1 << 20),
+	}, own)...)
 	if err != nil {
 		return nil, err
 	}

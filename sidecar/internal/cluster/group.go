@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/driver"
 	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/shard"
@@ -70,20 +71,13 @@ func Join(ctx context.Context, o Options, journals map[string]int, sign func(ins
 	if err := sign(o.Instance); err != nil {
 		return nil, err
 	}
-	g.client, err = kgo.NewClient(append(o.Kafka,
-		kgo.ConsumerGroup(o.Config.Name),
-		kgo.ConsumeTopics(slices.Collect(maps.Keys(journals))...),
+	g.client, err = kafka.NewMember(o.Config.Name, slices.Collect(maps.Keys(journals)), append(o.Kafka,
 		kgo.Balancers(g.balancer, kgo.CooperativeStickyBalancer()),
 		kgo.SessionTimeout(o.Config.Kafka.SessionTimeout),
 		kgo.HeartbeatInterval(heartbeatInterval),
 		kgo.RebalanceTimeout(o.Config.Kafka.SessionTimeout+3*engine.StepTimeout),
 		kgo.MetadataMaxAge(max(o.Config.Kafka.DiscoveryInterval, time.Second)),
-		kgo.DisableAutoCommit(),
 		kgo.WithHooks(g),
-		// This client only holds the membership: with no offsets it fetches nothing.
-		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			return nil, nil
-		}),
 		kgo.OnPartitionsAssigned(g.assigned),
 		kgo.OnPartitionsRevoked(g.revoked),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {

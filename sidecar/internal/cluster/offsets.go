@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/engine"
 	"github.com/tarry/tarry/sidecar/internal/retention"
 	"github.com/tarry/tarry/sidecar/internal/shard"
@@ -93,16 +94,8 @@ func (g *Group) commit(ctx context.Context, client *kgo.Client) error {
 	if len(offsets) == 0 || req.Generation < 0 {
 		return nil
 	}
-	index := map[string]int{}
 	for id, at := range offsets {
-		if _, ok := index[id.Source]; !ok {
-			index[id.Source] = len(req.Topics)
-			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: id.Source, TopicID: at.Topic})
-		}
-		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.Metadata = id.Partition, at.Offset, new(at.metadata())
-		topic := &req.Topics[index[id.Source]]
-		topic.Partitions = append(topic.Partitions, p)
+		kafka.AddOffset(req, id.Source, at.Topic, id.Partition, at.Offset, new(at.metadata()))
 	}
 	resp, err := req.RequestWith(ctx, client)
 	if err != nil {

@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -28,13 +27,12 @@ func (p *Pool) openReplica(r *reading, distrust bool) (err error) {
 
 // A journalReader fetches the committed records that some local copies lack.
 type journalReader struct {
-	client   *kgo.Client
-	limit    *kafka.FetchLimit
+	client   *kafka.Reader
 	readings map[string]map[int32]*reading // by journal
 }
 
 func (p *Pool) readJournals(readings []*reading) (j *journalReader, err error) {
-	j = &journalReader{limit: kafka.NewFetchLimit(fetchLimitBytes), readings: map[string]map[int32]*reading{}}
+	j = &journalReader{readings: map[string]map[int32]*reading{}}
 	from := map[string]map[int32]kgo.Offset{}
 	for _, r := range readings {
 		journal := r.source.Journal
@@ -43,7 +41,7 @@ func (p *Pool) readJournals(readings []*reading) (j *journalReader, err error) {
 		}
 		from[journal][r.id.Partition], j.readings[journal][r.id.Partition] = kgo.NewOffset().At(r.replica.Next()), r
 	}
-	if j.client, err = kgo.NewClient(append(slices.Concat(p.Kafka, j.limit.ToTheEnd()), kgo.ConsumePartitions(from))...); err != nil {
+	if j.client, err = kafka.NewReader(p.Kafka, fetchLimitBytes, kgo.ConsumePartitions(from)); err != nil {
 		return nil, err
 	}
 	return j, nil
@@ -56,7 +54,7 @@ func (j *journalReader) remove(r *reading) {
 
 // poll waits for records until ctx ends, and gives apply each shard's, with the error that came after them.
 func (j *journalReader) poll(ctx context.Context, apply func(shard.ID, []*kgo.Record, error)) {
-	for _, fetch := range j.limit.Polled(j.client, j.client.PollFetches(ctx)) {
+	for _, fetch := range j.client.Poll(ctx, 0) {
 		for _, topic := range fetch.Topics {
 			for _, p := range topic.Partitions {
 				switch r := j.readings[topic.Topic][p.Partition]; {

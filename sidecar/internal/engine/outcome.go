@@ -12,19 +12,9 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/shard"
 )
 
-// A Fate is what has become of a step's transaction.
-type Fate = kafka.Fate
-
-// The fates.
-const (
-	Unknown   = kafka.Unknown
-	Committed = kafka.Committed
-	Aborted   = kafka.Aborted
-)
-
 // An Outcome answers a Commit.
 type Outcome struct {
-	Fate Fate
+	Fate kafka.Fate
 	// Failures has one record for each partition that did not acknowledge all that it was sent.
 	Failures []kafka.Failure
 }
@@ -36,10 +26,10 @@ func (e *Engine) Ended(now time.Time, o Outcome) {
 	e.sending, e.waiting.lookAt = false, deadline{}
 	if now.Sub(st.sentAt) > slowStep {
 		e.shrink = min(e.shrink+1, maxShrink)
-	} else if o.Fate == Committed {
+	} else if o.Fate == kafka.Committed {
 		e.shrink = max(e.shrink-1, 0)
 	}
-	if o.Fate != Committed {
+	if o.Fate != kafka.Committed {
 		e.failed(o)
 		return
 	}
@@ -93,7 +83,7 @@ func (e *Engine) failed(o Outcome) {
 			doubtful := slices.ContainsFunc(o.Failures, func(f kafka.Failure) bool {
 				return f.Record.Topic == p.source.Journal && f.Record.Partition == p.id.Partition
 			})
-			if st == sent && (o.Fate == Unknown || doubtful) || !e.undo(p.holding) {
+			if st == sent && (o.Fate == kafka.Unknown || doubtful) || !e.undo(p.holding) {
 				e.drop(p.holding, cause)
 			}
 		}

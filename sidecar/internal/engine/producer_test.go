@@ -132,7 +132,7 @@ func (d *driver) write(c *commit, record *kgo.Record) {
 }
 
 func (d *driver) abort(c *commit) {
-	c.decided, c.outcome.Fate, c.txn.abandoned = true, engine.Aborted, true
+	c.decided, c.outcome.Fate, c.txn.abandoned = true, kafka.Aborted, true
 }
 
 func (d *driver) decide(c *commit) {
@@ -144,12 +144,12 @@ func (d *driver) decide(c *commit) {
 		d.abort(c)
 	case c.txn.fate == aborted || d.chance(50):
 		d.abort(c)
-		c.outcome.Fate = engine.Unknown
+		c.outcome.Fate = kafka.Unknown
 	default:
-		c.txn.fate, c.decided, c.outcome.Fate = committed, true, engine.Committed
+		c.txn.fate, c.decided, c.outcome.Fate = committed, true, kafka.Committed
 		if d.deliver(c); d.chance(30) {
 			d.count("commits in doubt")
-			c.outcome.Fate = engine.Unknown
+			c.outcome.Fate = kafka.Unknown
 		}
 	}
 }
@@ -157,14 +157,14 @@ func (d *driver) decide(c *commit) {
 func (d *driver) end(c *commit) {
 	d.commit = nil
 	switch {
-	case c.outcome.Fate == engine.Committed:
+	case c.outcome.Fate == kafka.Committed:
 		for _, record := range c.Suspects {
 			if !slices.Contains(d.proven, record.Topic) {
 				d.proven = append(d.proven, record.Topic)
 			}
 		}
 	case c.followed && d.bug == keepsOverlay:
-		c.outcome = engine.Outcome{Fate: engine.Committed}
+		c.outcome = engine.Outcome{Fate: kafka.Committed}
 		d.skipApply(c.Plans)
 	case c.followed:
 		d.count("steps undone with the one before")

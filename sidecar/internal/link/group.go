@@ -20,8 +20,9 @@ type group struct {
 
 // joinGroup calls changed, from another goroutine, with the partitions that are gained or about to be lost.
 func joinGroup(opts []kgo.Opt, name string, topics []string, session time.Duration, changed func(topics map[string][]int32, own bool)) (*group, error) {
+	gone := func(_ context.Context, _ *kgo.Client, topics map[string][]int32) { changed(topics, false) }
 	ctx, hangUp := context.WithCancel(context.Background())
-	client, err := kafka.NewMember(name, topics, changed, append(opts,
+	client, err := kafka.NewMember(name, topics, append(opts,
 		kgo.WithContext(ctx),
 		// A queue's other consumers may be of any make.
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
@@ -29,6 +30,9 @@ func joinGroup(opts []kgo.Opt, name string, topics []string, session time.Durati
 		kgo.HeartbeatInterval(min(500*time.Millisecond, session/3)),
 		kgo.RebalanceTimeout(session+3*stepTimeout),
 		kgo.MetadataMaxAge(maxBackoff),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, topics map[string][]int32) { changed(topics, true) }),
+		kgo.OnPartitionsRevoked(gone),
+		kgo.OnPartitionsLost(gone),
 	)...)
 	return &group{client, hangUp}, err
 }

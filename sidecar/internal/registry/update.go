@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/kafka"
@@ -76,7 +77,11 @@ func (r *Registry) commit(ctx context.Context, transactionalID string, at int64,
 	}
 	records := make([]*kgo.Record, 0, len(writes))
 	for key, value := range writes {
-		records = append(records, &kgo.Record{Topic: r.topic, Key: []byte(key), Value: value})
+		record := &kgo.Record{Topic: r.topic, Key: []byte(key), Value: value}
+		if kafka.BatchSize(record) > kafka.DefaultBatchBytes { // however well it compresses, as in Put
+			return kerr.MessageTooLarge
+		}
+		records = append(records, record)
 	}
 	return producer.TransactOrAbort(ctx, func() error {
 		// The first record settles who won, so a loser sends no more.
