@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // A Producer puts records in batches that their topics take and that every Kafka client reads: uncompressed unless
@@ -77,6 +78,10 @@ var snappy, _ = kgo.DefaultCompressor(kgo.SnappyCompression()) // fails only for
 // Compressed is the option for a client that writes only to Tarry's own topics.
 func Compressed() kgo.Opt { return kgo.WithCompressor(snappy) }
 
+// A record of Tarry's own with a value of chunkBytes is a journal's chunk, which is compressed already. So are most
+// bytes of the batch that it starts, and a second pass would only cost Tarry and the broker time.
+const chunkBytes = 8 << 10
+
 // A compressor chooses each batch's codec.
 type compressor struct {
 	configured kgo.Compressor
@@ -89,10 +94,14 @@ func (c *compressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.Compre
 	if gzip := c.oversize.Load(); gzip != nil {
 		return gzip.Compress(dst, src)
 	}
-	if c.mixed && startsWithoutHeaders(src) {
-		return snappy.Compress(dst, src)
+	var first kmsg.Record
+	switch own := c.mixed && first.UnsafeReadFrom(src) == nil && len(first.Headers) == 0; {
+	case !own:
+		return c.configured.Compress(dst, src, flags...)
+	case len(first.Value) >= chunkBytes:
+		return src, kgo.CodecNone
 	}
-	return c.configured.Compress(dst, src, flags...)
+	return snappy.Compress(dst, src)
 }
 
 // gzipping has whatever is produced during send gzipped, to within limit if it can be.

@@ -56,12 +56,6 @@ func encode(r *kgo.Record) []byte {
 	return append(binary.AppendVarint(nil, int64(len(body))), body...)
 }
 
-// startsWithoutHeaders looks at the first of a batch's records.
-func startsWithoutHeaders(records []byte) bool {
-	var first kmsg.Record
-	return first.UnsafeReadFrom(records) == nil && len(first.Headers) == 0
-}
-
 var (
 	quickGzip, _ = kgo.DefaultCompressor(kgo.GzipCompression())
 	bestGzip, _  = kgo.DefaultCompressor(kgo.GzipCompression().WithLevel(gzip.BestCompression))
