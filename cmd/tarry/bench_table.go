@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/tarry/tarry/cmd/tarry/internal/bench"
+	"github.com/tarry/tarry/internal/workload"
 )
 
 const benchRow = "%-46s %12s %12s %8s\n"
@@ -107,8 +108,10 @@ func (t *figures) throughput(cpuLabel string, p *bench.Pair[bench.Throughput]) {
 	t.row("peak anonymous memory", mebibytes, float64(p.Tarry.PeakAnonBytes), float64(p.Relay.PeakAnonBytes))
 }
 
-func (t *figures) faults(tarry, relay bench.Faults) {
-	counts := func(f bench.Faults) string { return fmt.Sprintf("%d/%d/%d/%d", f.Early, f.Lost, f.Doubled, f.Changed) }
+func (t *figures) faults(tarry, relay workload.Faults) {
+	counts := func(f workload.Faults) string {
+		return fmt.Sprintf("%d/%d/%d/%d", f.Early, f.Lost, f.Doubled, f.Changed)
+	}
 	fmt.Fprintf(t, benchRow, "  early/lost/doubled/changed", counts(tarry), counts(relay), "")
 }
 

@@ -172,12 +172,12 @@ func (r *run) exchange(ctx context.Context, t *tally, produce func(context.Conte
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return produce(ctx) })
 	group.Go(func() error {
-		total := len(t.seen)
+		total := t.Total
 		for {
 			quiet := min(time.Since(t.lastAt), time.Since(t.dueAt(total-1)))
-			if quiet > stallTimeout || (t.arrived == total && quiet > afterword) {
+			if quiet > stallTimeout || (t.Arrived == total && quiet > afterword) {
 				r.result.Early += t.rounded
-				r.result.Delivered += t.arrived
+				r.result.Delivered += t.Arrived
 				return t.verdict()
 			}
 			if err := r.receive(ctx, t.visit); err != nil {

@@ -31,7 +31,7 @@ func TestTallyExcusesOnlyWhatRoundingExplains(t *testing.T) {
 	tally.visit(newMessage(1, due), due.Add(-time.Second))
 	tally.visit(newMessage(2, due), due.Add(-time.Second-1))
 
-	if tally.rounded != 1 || tally.early != 1 {
-		t.Errorf("%d rounded and %d early, want one of each", tally.rounded, tally.early)
+	if tally.rounded != 1 || tally.Faults().Early != 1 {
+		t.Errorf("%d rounded and %d early, want one of each", tally.rounded, tally.Faults().Early)
 	}
 }

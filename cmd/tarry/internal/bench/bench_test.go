@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/workload"
 )
 
 func TestTallyCountsEachKindOfFault(t *testing.T) {
@@ -33,7 +34,7 @@ func TestTallyCountsEachKindOfFault(t *testing.T) {
 		tally.visit(r, due)
 	}
 	tally.visit(newRecord(70, 100, dueHeader(due)), due)
-	if got, want := tally.result(), (Faults{Early: 2, Lost: 1, Doubled: 3, Changed: 3}); got != want {
+	if got, want := tally.Faults(), (workload.Faults{Early: 2, Lost: 1, Doubled: 3, Changed: 3}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -41,13 +42,13 @@ func TestTallyCountsEachKindOfFault(t *testing.T) {
 func TestTallyNumbersFromItsFirstAndCountsAHeldMessageAsEarly(t *testing.T) {
 	due := time.UnixMilli(1_800_000_000_000)
 	tally := newTally(200, 10, func(int) time.Time { return due })
-	tally.first, tally.held, tally.heldCount = 1000, staysADay, 2
+	tally.First, tally.Held, tally.HeldCount = 1000, staysADay, 2
 	for number := 999; number < 1199; number++ { // a stranger, and one of the two held
 		r := newRecord(number, 10, dueHeader(due))
 		r.Timestamp = due
 		tally.visit(r, due)
 	}
-	if got, want := tally.result(), (Faults{Early: 1, Changed: 1}); got != want {
+	if got, want := tally.Faults(), (workload.Faults{Early: 1, Changed: 1}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -55,7 +56,7 @@ func TestTallyNumbersFromItsFirstAndCountsAHeldMessageAsEarly(t *testing.T) {
 func TestValuesAreHalfCompressible(t *testing.T) {
 	var values []byte
 	for i := range 1000 {
-		values = appendValue(values, i, 256)
+		values = workload.AppendValue(values, i, 256)
 	}
 	if ratio := float64(len(s2.Encode(nil, values))) / float64(len(values)); ratio < 0.5 || ratio > 0.6 {
 		t.Errorf("values compress to %.2f of their size", ratio)

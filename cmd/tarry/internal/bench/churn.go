@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarry/tarry/internal/workload"
 )
 
 const (
@@ -65,7 +67,7 @@ func (h *harness) churn(ctx context.Context, report *Report) error {
 	}
 
 	f, t := h.steady(s.alive, r, h.Messages, h.ChurnRate, churnDelay)
-	t.held, t.heldCount = staysADay, h.Messages/churnKeep
+	t.Held, t.HeldCount = staysADay, h.Messages/churnKeep
 	f.linger = 20 * time.Millisecond
 	f.due = func(i int) kgo.RecordHeader {
 		if staysADay(i) {
@@ -109,9 +111,9 @@ func (h *harness) churn(ctx context.Context, report *Report) error {
 	}
 
 	result.Disk, result.Journal = newGrowth(disk), newGrowth(journal)
-	messageBytes := int64(keyBytes + h.ValueBytes)
-	passing := min(h.Messages-t.heldCount, int(churnDelay.Seconds())*h.ChurnRate)
-	result.FinalLiveBytes, result.PeakLiveBytes = int64(t.heldCount)*messageBytes, int64(t.heldCount+passing)*messageBytes
+	messageBytes := int64(workload.KeyBytes + h.ValueBytes)
+	passing := min(h.Messages-t.HeldCount, int(churnDelay.Seconds())*h.ChurnRate)
+	result.FinalLiveBytes, result.PeakLiveBytes = int64(t.HeldCount)*messageBytes, int64(t.HeldCount+passing)*messageBytes
 	var all []time.Duration
 	for third, part := range waits {
 		result.P99ByThird[third], all = summarize(part).P99, append(all, part...)
@@ -119,8 +121,8 @@ func (h *harness) churn(ctx context.Context, report *Report) error {
 	result.Lateness, report.Churn = summarize(all), result
 	result.Lateness.Faults, err = settle(ctx, s, r.reader, t)
 	result.Cost = s.cost(h.Messages)
-	if pending := int(metrics[metricPending]); err == nil && pending < t.heldCount {
-		return fmt.Errorf("%d messages are pending of the %d that should be", pending, t.heldCount)
+	if pending := int(metrics[metricPending]); err == nil && pending < t.HeldCount {
+		return fmt.Errorf("%d messages are pending of the %d that should be", pending, t.HeldCount)
 	}
 	return err
 }

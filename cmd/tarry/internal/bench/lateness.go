@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/probe"
+	"github.com/tarry/tarry/internal/workload"
 )
 
 const (
@@ -24,13 +25,13 @@ const (
 
 // Latency is a distribution of waits, in milliseconds.
 type Latency struct {
-	Samples int     `json:"samples"`
-	P50     float64 `json:"p50_ms"`
-	P90     float64 `json:"p90_ms"`
-	P99     float64 `json:"p99_ms"`
-	P999    float64 `json:"p999_ms"`
-	Max     float64 `json:"max_ms"`
-	Faults  Faults  `json:"faults"`
+	Samples int             `json:"samples"`
+	P50     float64         `json:"p50_ms"`
+	P90     float64         `json:"p90_ms"`
+	P99     float64         `json:"p99_ms"`
+	P999    float64         `json:"p999_ms"`
+	Max     float64         `json:"max_ms"`
+	Faults  workload.Faults `json:"faults"`
 }
 
 // summarize sorts waits and takes its percentiles by nearest rank.

@@ -4,13 +4,15 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/tarry/tarry/internal/workload"
 )
 
 // Throughput is how fast a process moved the workload, and at what cost.
 type Throughput struct {
 	PerSecond float64 `json:"messages_per_second"`
 	Cost
-	Faults Faults `json:"faults"`
+	Faults workload.Faults `json:"faults"`
 }
 
 // Park is the outcome of the park part.

@@ -106,10 +106,10 @@ func (h *harness) steady(ctx context.Context, r *rig, count, rate int, delay tim
 		return began.Add(time.Duration(float64(i) / float64(rate) * float64(time.Second))).Truncate(time.Millisecond)
 	}
 	t := newTally(count, h.ValueBytes, func(i int) time.Time { return sendAt(i).Add(delay) })
-	t.first = r.next
+	t.First = r.next
 	r.next += count
 	return feed{
-		topic: r.source, first: t.first, count: count,
+		topic: r.source, first: t.First, count: count,
 		due:    func(i int) kgo.RecordHeader { return dueHeader(t.dueAt(i)) },
 		before: func(i int) error { return sleepUntil(ctx, sendAt(i)) },
 	}, t

@@ -182,7 +182,7 @@ func (h *harness) scrapedLateness(step string, r *rig, s *subject) (result *Late
 	if err != nil {
 		return nil, 0, err
 	}
-	result.Faults = t.result()
+	result.Faults = t.Faults()
 	if err := t.verdict(s.name); err != nil {
 		return result, 0, fmt.Errorf("measuring lateness: %w", err)
 	}

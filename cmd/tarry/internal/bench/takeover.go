@@ -179,10 +179,10 @@ func (h *harness) underPulse(ctx context.Context, r *rig, rate int, change func(
 	if err := alongside(ctx, read, func(context.Context) error { return group.Wait() }); err != nil {
 		return nil, err
 	}
-	t.total = sent
+	t.Total = sent
 	rest, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
-	for t.arrived < t.total {
+	for t.Arrived < t.Total {
 		if err := r.reader.Poll(rest, visit); err != nil {
 			return nil, errors.Join(t.verdict(r.instances[0].name), err)
 		}
