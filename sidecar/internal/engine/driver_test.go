@@ -172,6 +172,10 @@ func (d *driver) ask(question func(ok bool) (answer func()), mayFail bool) {
 
 func (d *driver) lookUp(c engine.LookUp) {
 	if slices.Contains(c.Topics, d.silentTopic) {
+		d.tasks = append(d.tasks, task{d.nowMs + 100, func() bool {
+			d.lookUp(c)
+			return true
+		}})
 		return
 	}
 	d.ask(func(ok bool) func() {

@@ -129,3 +129,19 @@ func TestAJournalThatRefusesRecordsIsTriedEverLessOften(t *testing.T) {
 	w.journalRefuses = false
 	w.drain()
 }
+
+// Steps of one message would otherwise only move them from each wait to the other, for ever.
+func TestMessagesThatHavePassedAGateDoNotQueueThereAgain(t *testing.T) {
+	w := newWorld(newSetup(t), 0)
+	w.calm, w.instances[0].stepBytes, w.silentTopic = true, 100, "mail"
+	w.sendMany(30, queued, "mail")
+	w.runFor(1000)
+	w.paused = map[string]bool{"mail": true}
+	w.sendMany(30, queued, "mail")
+	w.runFor(1000)
+	w.paused, w.silentTopic = nil, ""
+	w.runFor(3000)
+	if arrivals, _ := w.outcomes(); arrivals != len(w.all) {
+		t.Errorf("%d of %d messages arrived", arrivals, len(w.all))
+	}
+}

@@ -95,7 +95,7 @@ type world struct {
 	paused                  map[string]bool
 	appeared                bool   // the topic "appears" has
 	offline                 bool   // partition 0 of "out" is
-	silentTopic             string // a lookup of it is never answered
+	silentTopic             string // a lookup of it is not answered
 	journalRefuses          bool
 	unmeasurable            bool
 	boundedEnd, boundedRead int64

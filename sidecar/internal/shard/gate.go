@@ -95,7 +95,9 @@ func (r *releaser) gate(m *message, q *router.Queue) bool {
 	if r.hasWaitedInVain(m, q) {
 		return true
 	}
-	if !r.atGate && (r.wheel.HasTrack(q.Name) || r.queued[q] || !r.open(q, m.priority)) {
+	// One that has waited beyond the gate is ahead of those at it. Behind them, it could go round for ever.
+	ahead := r.from != "" && r.from[:1] != forName
+	if !r.atGate && (!ahead && r.wheel.HasTrack(q.Name) || r.queued[q] || !r.open(q, m.priority)) {
 		m.waitingSinceMs = 0
 		r.park(m, m.dueMs, m.priority)
 		r.deferred[len(r.deferred)-1].Track = q.Name
