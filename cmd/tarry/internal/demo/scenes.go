@@ -104,8 +104,8 @@ func byClock(delay time.Duration) timing {
 	}}
 }
 
-// A cue is a message that is yet to be sent.
-type cue struct {
+// unsent is a message that is yet to be sent.
+type unsent struct {
 	Message
 
 	source string
@@ -113,8 +113,8 @@ type cue struct {
 	named  bool // its key is also its tarry-id
 }
 
-func (s *stage) order(number int, t timing) cue {
-	return cue{source: s.name(unpaidTopic), timing: t, Message: Message{
+func (s *stage) order(number int, t timing) unsent {
+	return unsent{source: s.name(unpaidTopic), timing: t, Message: Message{
 		Key:     fmt.Sprintf("order-%d", number),
 		Target:  s.name(cancelTopic),
 		value:   fmt.Appendf(nil, `{"order":%d,"status":"unpaid"}`, number),

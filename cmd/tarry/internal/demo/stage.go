@@ -132,8 +132,8 @@ func (i *instance) failure() error {
 	return errors.New("the sidecar stopped before the story ended")
 }
 
-func (s *stage) send(ctx context.Context, cues ...cue) error {
-	for _, c := range cues {
+func (s *stage) send(ctx context.Context, messages ...unsent) error {
+	for _, c := range messages {
 		m := c.Message
 		// A delay counts from the record's timestamp, which has no finer unit.
 		m.SentAt = time.Now().Truncate(time.Millisecond)
@@ -158,7 +158,7 @@ func (s *stage) send(ctx context.Context, cues ...cue) error {
 }
 
 // cancel takes back a named message that was sent.
-func (s *stage) cancel(ctx context.Context, c cue) error {
+func (s *stage) cancel(ctx context.Context, c unsent) error {
 	if err := s.producer.ProduceSync(ctx, client.Cancel(c.source, c.Key)).FirstErr(); err != nil {
 		return fmt.Errorf("cancelling %s: %w", c.Key, err)
 	}

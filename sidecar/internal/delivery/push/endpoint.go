@@ -78,14 +78,14 @@ func newEndpoint(address string, q *router.Queue) (*endpoint, error) {
 	}, nil
 }
 
-// A trip is how far a request got.
-type trip struct{ connected, reused, answered atomic.Bool }
+// progress is how far a request got.
+type progress struct{ connected, reused, answered atomic.Bool }
 
 // deliver returns a result and, unless that is acked, its cause.
 func (e *endpoint) deliver(ctx context.Context, r *kgo.Record) (result string, cause error) {
 	ctx, cancel := context.WithTimeout(ctx, e.timeout)
 	defer cancel()
-	var first trip
+	var first progress
 	resp, err := e.post(ctx, e.pooled, r, &first)
 	if err != nil && !first.connected.Load() {
 		return unsent, err
@@ -93,7 +93,7 @@ func (e *endpoint) deliver(ctx context.Context, r *kgo.Record) (result string, c
 	if err != nil && first.reused.Load() && !first.answered.Load() && ctx.Err() == nil {
 		// The application may have closed the connection as we wrote. If it cannot be reached now, the
 		// attempt still counts: this message may be what killed it.
-		resp, err = e.post(ctx, e.fresh, r, new(trip))
+		resp, err = e.post(ctx, e.fresh, r, new(progress))
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nacked, fmt.Errorf("no answer within %s", e.timeout)
@@ -123,7 +123,7 @@ func (e *endpoint) deliver(ctx context.Context, r *kgo.Record) (result string, c
 	return nacked, cause
 }
 
-func (e *endpoint) post(ctx context.Context, via *http.Client, r *kgo.Record, t *trip) (*http.Response, error) {
+func (e *endpoint) post(ctx context.Context, via *http.Client, r *kgo.Record, t *progress) (*http.Response, error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		// The transport starts again by itself when it could write nothing to a connection.
 		GetConn:              func(string) { t.connected.Store(false) },
