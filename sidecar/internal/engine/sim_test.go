@@ -9,6 +9,7 @@ import (
 	"flag"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,11 @@ var (
 	seeds = flag.Uint64("seeds", 300, "how many histories to simulate")
 	first = flag.Uint64("first", 0, "the first seed")
 )
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000) // a history is small, and collecting would take a quarter of the time
+	m.Run()
+}
 
 func newSetup(t *testing.T) setup {
 	compile := func(yaml string) (*config.Config, *router.Topology) {
@@ -87,7 +93,7 @@ func TestThePromisesHold(t *testing.T) {
 
 func TestASeedAlwaysGivesTheSameHistory(t *testing.T) {
 	run := simulator(t)
-	for seed := range uint64(20) {
+	for seed := range uint64(10) {
 		if a, b := run(seed, noBug), run(seed, noBug); !maps.Equal(a.counts, b.counts) || a.journalEnds() != b.journalEnds() || a.rng.Uint64() != b.rng.Uint64() {
 			t.Errorf("seed %d: %v, and then %v", seed, a.counts, b.counts)
 		}

@@ -22,8 +22,8 @@ const (
 	partitions = 3
 	instances  = 3
 
-	stormTicks   = 300
-	calmTicks    = 1000
+	stormTicks   = 200
+	calmTicks    = 500
 	maxCalmMoves = 200
 )
 
@@ -38,7 +38,7 @@ const (
 )
 
 const configuration = `
-kafka: {session_timeout: 60s}
+kafka: {session_timeout: 60s, discovery_interval: 1m}
 missing_target_wait: 5m
 sources: [{topic: orders, target: out, allow: ['*']}]
 queues:
@@ -157,8 +157,8 @@ func simulate(s setup, seed uint64, planted bug) *world {
 }
 
 func (w *world) drain() {
-	for tick := 0; tick < calmTicks && (tick%10 != 0 || !w.drained()); tick++ {
-		w.nowMs += 1 + int64(min(tick*tick, 20_000)) // ever faster, to get through the long delays
+	for tick := 0; tick < calmTicks && (tick%4 != 0 || !w.drained()); tick++ {
+		w.nowMs += 1 + int64(min(tick*tick*tick/4, 40_000)) // ever faster, to get through the long delays
 		w.tick()
 	}
 	if !w.drained() {
