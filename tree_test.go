@@ -21,7 +21,7 @@ var levels = [][]string{
 	under("sidecar/internal", "backlog calls disk offsets registry retention"),
 	under("sidecar/internal", "engine sim"),
 	under("sidecar/internal", "declared pace shard store targets topics trouble"),
-	under("internal", "apiclient apitypes devbroker fixture probe"),
+	under("internal", "apiclient apitypes devbroker fixture probe workload"),
 	{"client", "dlq", "wheel"},
 	// The configuration holds the router's definitions.
 	append(under("internal", "calendar config header kafka sleep suggest"), "router"),

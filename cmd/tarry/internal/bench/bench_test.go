@@ -15,9 +15,9 @@ import (
 	"github.com/tarry/tarry/internal/workload"
 )
 
-func TestTallyCountsEachKindOfFault(t *testing.T) {
+func TestCheckerCountsEachKindOfFault(t *testing.T) {
 	due := time.UnixMilli(1_800_000_000_000)
-	tally := newTally(70, 100, func(int) time.Time { return due })
+	checker := newChecker(70, 100, func(int) time.Time { return due })
 	for i := range 69 { // the last is lost
 		r := newRecord(i, 100, dueHeader(due))
 		r.Timestamp = due
@@ -29,26 +29,26 @@ func TestTallyCountsEachKindOfFault(t *testing.T) {
 		case 4:
 			r.Headers = r.Headers[:2]
 		case 5, 64, 65:
-			tally.visit(r, due)
+			checker.visit(r, due)
 		}
-		tally.visit(r, due)
+		checker.visit(r, due)
 	}
-	tally.visit(newRecord(70, 100, dueHeader(due)), due)
-	if got, want := tally.Faults(), (workload.Faults{Early: 2, Lost: 1, Doubled: 3, Changed: 3}); got != want {
+	checker.visit(newRecord(70, 100, dueHeader(due)), due)
+	if got, want := checker.Faults(), (workload.Faults{Early: 2, Lost: 1, Doubled: 3, Changed: 3}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
-func TestTallyNumbersFromItsFirstAndCountsAHeldMessageAsEarly(t *testing.T) {
+func TestCheckerNumbersFromItsFirstAndCountsAHeldMessageAsEarly(t *testing.T) {
 	due := time.UnixMilli(1_800_000_000_000)
-	tally := newTally(200, 10, func(int) time.Time { return due })
-	tally.First, tally.Held, tally.HeldCount = 1000, staysADay, 2
+	checker := newChecker(200, 10, func(int) time.Time { return due })
+	checker.First, checker.Held, checker.HeldCount = 1000, staysADay, 2
 	for number := 999; number < 1199; number++ { // a stranger, and one of the two held
 		r := newRecord(number, 10, dueHeader(due))
 		r.Timestamp = due
-		tally.visit(r, due)
+		checker.visit(r, due)
 	}
-	if got, want := tally.Faults(), (workload.Faults{Early: 1, Changed: 1}); got != want {
+	if got, want := checker.Faults(), (workload.Faults{Early: 1, Changed: 1}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

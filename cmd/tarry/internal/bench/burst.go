@@ -84,7 +84,7 @@ func (h *harness) deliver(ctx context.Context, part string, start starter, sourc
 		}
 		h.Progress("burst: all are due at "+dueAt.Format(time.TimeOnly), 0, 0)
 	}
-	t := newTally(h.Messages, h.ValueBytes, func(int) time.Time { return dueAt })
+	t := newChecker(h.Messages, h.ValueBytes, func(int) time.Time { return dueAt })
 	var urgent urgents
 	t.aside = urgent.visit // the relay copies those that Tarry was sent
 	collect := func(ctx context.Context) error { return h.collect(ctx, part+": "+s.name+" delivers", reader, t) }

@@ -87,7 +87,7 @@ func (h *harness) stream(ctx context.Context, start starter, delay time.Duration
 }
 
 // timeStream is stream for a subject that is already running.
-func (h *harness) timeStream(ctx context.Context, step string, r *rig, delay time.Duration) (*Latency, *tally, error) {
+func (h *harness) timeStream(ctx context.Context, step string, r *rig, delay time.Duration) (*Latency, *checker, error) {
 	untimed := h.messagesIn(warmUp)
 	f, t := h.steady(ctx, r, untimed+h.messagesIn(h.Duration), h.Rate, delay)
 	var waits []time.Duration

@@ -98,14 +98,14 @@ func (s *subject) scrape() (map[string]float64, error) {
 }
 
 // steady returns a feed of count messages at a rate, each due delay after its
-// turn, and their tally. The timetable is fixed beforehand, so a stall counts
+// turn, and their checker. The timetable is fixed beforehand, so a stall counts
 // against every message that it holds up.
-func (h *harness) steady(ctx context.Context, r *rig, count, rate int, delay time.Duration) (feed, *tally) {
+func (h *harness) steady(ctx context.Context, r *rig, count, rate int, delay time.Duration) (feed, *checker) {
 	began := time.Now()
 	sendAt := func(i int) time.Time {
 		return began.Add(time.Duration(float64(i) / float64(rate) * float64(time.Second))).Truncate(time.Millisecond)
 	}
-	t := newTally(count, h.ValueBytes, func(i int) time.Time { return sendAt(i).Add(delay) })
+	t := newChecker(count, h.ValueBytes, func(i int) time.Time { return sendAt(i).Add(delay) })
 	t.First = r.next
 	r.next += count
 	return feed{
@@ -116,7 +116,7 @@ func (h *harness) steady(ctx context.Context, r *rig, count, rate int, delay tim
 }
 
 // exchange sends a feed while it collects the releases.
-func (h *harness) exchange(ctx context.Context, step string, r *rig, f feed, t *tally) error {
+func (h *harness) exchange(ctx context.Context, step string, r *rig, f feed, t *checker) error {
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.produce(running, f) })
 	group.Go(func() error { return h.collect(running, step, r.reader, t) })

@@ -170,7 +170,7 @@ func (h *harness) scrapedLateness(step string, r *rig, s *subject) (result *Late
 		_, err := probe.Scrape(ctx, s.url)
 		return err
 	})
-	var t *tally
+	var t *checker
 	err = alongside(s.alive, scraper, func(ctx context.Context) (err error) {
 		result, t, err = h.timeStream(ctx, step, r, latenessDelay)
 		return err

@@ -89,7 +89,7 @@ func (u *urgents) visit(r *kgo.Record, arrivedAt time.Time) bool {
 
 // await reads the urgent messages that are still to come, and sums up those
 // that were due before the burst had arrived.
-func (u *urgents) await(ctx context.Context, reader *probe.Reader, burst *tally) (*Urgent, error) {
+func (u *urgents) await(ctx context.Context, reader *probe.Reader, burst *checker) (*Urgent, error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
 	for len(u.arrivals) < u.sent {

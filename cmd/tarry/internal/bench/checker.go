@@ -12,24 +12,24 @@ import (
 	"github.com/tarry/tarry/internal/workload"
 )
 
-// tally checks the messages that arrive on a target.
-type tally struct {
+// checker checks the messages that arrive on a target.
+type checker struct {
 	workload.Checker
 	// dueAt returns the time before which message i must not be released.
 	dueAt func(i int) time.Time
 	// observe, if set, is given each message's first arrival.
 	observe func(i int, arrivedAt time.Time)
-	// aside, if set, is offered each record, and keeps those that are not the tally's.
+	// aside, if set, is offered each record, and keeps those that are not the checker's.
 	aside func(r *kgo.Record, arrivedAt time.Time) bool
 
 	lastAt time.Time // of the latest first arrival
 }
 
-func newTally(total, valueBytes int, dueAt func(i int) time.Time) *tally {
-	return &tally{Checker: workload.Checker{Total: total, ValueBytes: valueBytes}, dueAt: dueAt}
+func newChecker(total, valueBytes int, dueAt func(i int) time.Time) *checker {
+	return &checker{Checker: workload.Checker{Total: total, ValueBytes: valueBytes}, dueAt: dueAt}
 }
 
-func (t *tally) visit(r *kgo.Record, arrivedAt time.Time) {
+func (t *checker) visit(r *kgo.Record, arrivedAt time.Time) {
 	if t.aside != nil && t.aside(r, arrivedAt) {
 		return
 	}
@@ -49,7 +49,7 @@ func (t *tally) visit(r *kgo.Record, arrivedAt time.Time) {
 
 // collect reads until every message has arrived, or none has for stallTimeout
 // although the next was due.
-func (h *harness) collect(ctx context.Context, step string, reader *probe.Reader, t *tally) error {
+func (h *harness) collect(ctx context.Context, step string, reader *probe.Reader, t *checker) error {
 	began := time.Now()
 	for t.Arrived < t.Expected() {
 		h.Progress(step, t.Arrived, t.Expected())
@@ -71,7 +71,7 @@ func (h *harness) collect(ctx context.Context, step string, reader *probe.Reader
 
 // settle stops the subject and reads its target to the end, where any second
 // copies would be. It fails if a promise was broken.
-func settle(ctx context.Context, s *subject, reader *probe.Reader, t *tally) (workload.Faults, error) {
+func settle(ctx context.Context, s *subject, reader *probe.Reader, t *checker) (workload.Faults, error) {
 	if err := s.stop(); err != nil {
 		return t.Faults(), err
 	}
@@ -82,7 +82,7 @@ func settle(ctx context.Context, s *subject, reader *probe.Reader, t *tally) (wo
 }
 
 // verdict fails if a promise was broken.
-func (t *tally) verdict(through string) error {
+func (t *checker) verdict(through string) error {
 	if faults := t.Faults(); faults != (workload.Faults{}) {
 		return fmt.Errorf("of %d messages through %s, %s", t.Total, through, faults)
 	}
