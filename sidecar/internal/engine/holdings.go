@@ -32,6 +32,7 @@ type holding struct {
 	unapplied int  // plans that are on their way to it
 	distrust  bool
 	inUseAt   time.Time
+	pastEnd   shard.Position // the last checkpoint that a Take found beyond the source's end
 	failures  int
 	retryAt   deadline
 
@@ -134,6 +135,13 @@ func (e *Engine) Restored(now time.Time, r Restoration) {
 		return
 	}
 	if h.source.Reads(h.id.Partition) {
+		// The last owner may have read on since the source's end was asked for. To take that for lost records would
+		// deliver them twice, so only an end that is asked for after the checkpoint was seen can show a loss.
+		if at := h.shard.Checkpoint(); at.Topic == r.Log.Topic && at.Offset > r.Log.End && at != h.pastEnd {
+			h.pastEnd = at
+			e.drop(h, nil)
+			return
+		}
 		h.resumeAt = h.shard.Resume(r.Log, e.nowMs())
 	}
 	e.look(h)

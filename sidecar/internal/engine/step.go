@@ -133,7 +133,7 @@ func (e *Engine) plan(st *step, park bool) {
 		}
 		releases := h.mayLeave || h.wakeMs <= work.NowMs
 		parks := h.shard.Claimed() && (h.shard.Unparked() || h.imports != nil)
-		if !releases && !(park && parks) {
+		if !releases && (!park || !parks) {
 			unparked = unparked || parks
 			continue
 		}
