@@ -54,10 +54,10 @@ func topicOf(track string) (topic string, partition int32) {
 // leavesUntilMs says which messages may leave a blocked track now: those that lie there at or before the time returned.
 func (s *Shard) leavesUntilMs(track string, step *Step) int64 {
 	if track[:1] == forLength {
-		if q := step.Router.Queue(track[1:]); q == nil || q.MaxLength == nil || step.Backlogs.Knows(q) {
-			return step.NowMs
+		if q := step.Router.Queue(track[1:]); q != nil && q.MaxLength != nil {
+			return min(step.Backlogs.KnownUntilMs(q), step.NowMs)
 		}
-		return math.MinInt64
+		return step.NowMs
 	}
 	topic, partition := topicOf(track)
 	verdict, missingSinceMs := step.Targets.Ready(topic, partition)

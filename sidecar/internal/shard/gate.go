@@ -73,7 +73,7 @@ func (r *releaser) open(q *router.Queue, priority uint8) bool {
 		return true
 	}
 	verdict, _ := r.step.Targets.Ready(q.TopicFor(priority, false), AnyPartition)
-	return verdict == Missing || verdict == Go && (q.MaxLength == nil || r.step.Backlogs.Knows(q))
+	return verdict == Missing || verdict == Go && (q.MaxLength == nil || r.step.Backlogs.KnownUntilMs(q) >= r.step.NowMs)
 }
 
 // gate reports whether m may go to its queue's topic now, and otherwise parks it.

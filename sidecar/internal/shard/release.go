@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -28,9 +29,9 @@ type Targets interface {
 type Backlogs interface {
 	// Admit counts a message into a queue with a MaxLength and says Go; or Never if that is full; or Later
 	// if it cannot tell.
-	Admit(q *router.Queue) Verdict
-	// Knows reports whether Admit could tell.
-	Knows(q *router.Queue) bool
+	Admit(q *router.Queue, dueMs int64) Verdict
+	// KnownUntilMs is the latest due time for which Admit could tell.
+	KnownUntilMs(q *router.Queue) int64
 }
 
 // A Verdict is what Targets says of a record.
@@ -173,7 +174,7 @@ func (r *releaser) admit(m *message, q *router.Queue) bool {
 	if r.behind(m, forLength+q.Name) {
 		return false
 	}
-	switch r.step.Backlogs.Admit(q) {
+	switch r.step.Backlogs.Admit(q, min(m.dueMs, cmp.Or(m.waitingSinceMs, r.step.NowMs))) {
 	case Go:
 		return true
 	case Never:

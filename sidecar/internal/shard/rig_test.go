@@ -68,7 +68,7 @@ func (w *world) define(d router.Definitions) {
 }
 
 // Admit is for a group that reads nothing.
-func (w *world) Admit(q *router.Queue) Verdict {
+func (w *world) Admit(q *router.Queue, _ int64) Verdict {
 	if w.admitted++; w.admitted > *q.MaxLength {
 		return Never
 	}
@@ -90,7 +90,7 @@ func (w *world) Ready(topic string, _ int32) (Verdict, int64) {
 	return w.verdicts[topic], 0
 }
 
-func (w *world) Knows(*router.Queue) bool { return true }
+func (w *world) KnownUntilMs(*router.Queue) int64 { return wheel.Never }
 
 func (o *owner) step(park bool) *Step {
 	return &Step{NowMs: o.nowMs, ReleaseBytes: 1 << 20, AdvanceBytes: 1 << 20, Park: park, Router: o.router, Targets: o.world, Backlogs: o.world, Gates: o.world}

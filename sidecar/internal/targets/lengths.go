@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -151,37 +152,43 @@ type Admissions struct {
 // Begin starts a step, or a look at what one would do.
 func (ls *Lengths) Begin(now time.Time) *Admissions { return &Admissions{lengths: ls, now: now} }
 
-// judge counts other steps' messages against admitting, as they may commit, but not towards refusing: they may
-// abort, or be in the reading already.
-func (a *Admissions) judge(l *length) shard.Verdict {
+// judge returns its verdict, and the latest due time for which that holds. It counts other steps' messages against
+// admitting, as they may commit, but not towards refusing: they may abort, or be in the reading already.
+func (a *Admissions) judge(l *length) (verdict shard.Verdict, untilMs int64) {
 	if *l.queue.MaxLength == 0 {
-		return shard.Never
+		return shard.Never, math.MaxInt64
 	}
 	room, age := *l.queue.MaxLength-l.written, a.now.Sub(l.readAt).Abs()
+	verdict, untilMs = shard.Later, math.MinInt64
 	switch l.offeredAt = a.now; {
 	case l.reading.Ends == nil || l.askedAt.Before(l.doubtedAt):
 	case l.reading.AtMost+l.admitted < room && age <= admitAge:
-		return shard.Go
+		return shard.Go, math.MaxInt64
 	case l.reading.AtLeast+a.counts[l] >= room && age <= refuseAge:
-		return shard.Never
+		// However slow the answer was, it is of when it was asked for.
+		verdict, untilMs = shard.Never, l.askedAt.Add(refuseAge).UnixMilli()
 	}
-	l.hurry = true
-	return shard.Later
+	l.hurry = l.hurry || untilMs < a.now.UnixMilli()
+	return verdict, untilMs
 }
 
-// Knows implements shard.Backlogs.
-func (a *Admissions) Knows(q *router.Queue) bool {
+// KnownUntilMs implements shard.Backlogs.
+func (a *Admissions) KnownUntilMs(q *router.Queue) int64 {
 	a.lengths.mu.Lock()
 	defer a.lengths.mu.Unlock()
-	return a.judge(a.lengths.of(q)) != shard.Later
+	_, untilMs := a.judge(a.lengths.of(q))
+	return untilMs
 }
 
 // Admit implements shard.Backlogs.
-func (a *Admissions) Admit(q *router.Queue) shard.Verdict {
+func (a *Admissions) Admit(q *router.Queue, dueMs int64) shard.Verdict {
 	a.lengths.mu.Lock()
 	defer a.lengths.mu.Unlock()
 	l := a.lengths.of(q)
-	verdict := a.judge(l)
+	verdict, untilMs := a.judge(l)
+	if dueMs > untilMs {
+		return shard.Later
+	}
 	if verdict == shard.Go {
 		if a.counts == nil {
 			a.counts = map[*length]int64{}
