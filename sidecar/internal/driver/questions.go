@@ -52,7 +52,7 @@ func (d *driver) listEnds(ctx context.Context, c engine.ListEnds) func() {
 func (d *driver) askReaders(ctx context.Context, c engine.AskReaders) func() {
 	var ends, read map[int32]int64
 	if c.WithEnds {
-		if listed, _ := kadm.NewClient(d.Admin).ListCommittedOffsets(ctx, c.Topic); len(listed[c.Topic]) > 0 {
+		if listed, err := kadm.NewClient(d.Admin).ListCommittedOffsets(ctx, c.Topic); err == nil && listed.Error() == nil && len(listed[c.Topic]) > 0 {
 			ends = map[int32]int64{}
 			listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
 		}
