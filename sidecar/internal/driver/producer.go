@@ -39,6 +39,8 @@ type producer struct {
 	client *kafka.Producer // nil while closed
 	serial int             // ends the transactional id
 	id     string
+	// committedAt is zero once that transaction's markers are known to be written.
+	committedAt time.Time
 }
 
 func (p *producer) run(ctx context.Context, d *driver) {
@@ -64,7 +66,11 @@ func (p *producer) run(ctx context.Context, d *driver) {
 		}
 		d.post(func() { d.engine.Ended(p.Now(), outcome) })
 		if err == nil {
-			p.awaitMarkers(ctx, rest+time.Duration(len(c.Plans))*restPerShard)
+			p.committedAt = time.Now()
+		}
+		// Behind a backlog, handing the next step's records to the client takes the place of the rest.
+		if err == nil && !c.Backlog && sleep.For(ctx, rest+time.Duration(len(c.Plans))*restPerShard) {
+			p.awaitMarkers(ctx)
 		}
 	}
 }
@@ -99,14 +105,13 @@ func (p *producer) open(ctx context.Context) error {
 
 // awaitMarkers waits until Kafka has finished with the last transaction. It goes on writing the markers after
 // it has answered the commit, and holds a record that comes meanwhile back for 20 ms: asking is quicker.
-func (p *producer) awaitMarkers(ctx context.Context, rest time.Duration) {
-	committedAt := time.Now()
-	sleep.For(ctx, rest)
+func (p *producer) awaitMarkers(ctx context.Context) {
+	defer func() { p.committedAt = time.Time{} }()
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	req := kmsg.NewPtrDescribeTransactionsRequest()
 	req.TransactionalIDs = []string{p.id}
-	for time.Since(committedAt) < markersWithin {
+	for time.Since(p.committedAt) < markersWithin {
 		resp, err := req.RequestWith(ctx, p.client)
 		if err != nil || len(resp.TransactionStates) != 1 || resp.TransactionStates[0].State != "PrepareCommit" {
 			return
@@ -182,6 +187,7 @@ func (p *producer) produce(ctx context.Context, limits map[string]int, records .
 	for _, some := range records {
 		sender.Send(some)
 	}
+	p.awaitMarkers(ctx)
 	failures, timedOut := sender.Flush()
 	err, up := timedOut, sync.OnceValue(func() bool { return sender.Acked() > 0 || p.answers(failures[0].Record.Topic) })
 	for i := range failures {

@@ -53,6 +53,8 @@ type Commit struct {
 	Plans   []*shard.Plan
 	// Limits has the largest batch that each topic takes.
 	Limits map[string]int
+	// Backlog says that another step is likely to follow at once.
+	Backlog bool
 	// Reconnect says that a topic has changed in a way that a producer which has used it would miss.
 	Reconnect bool
 }

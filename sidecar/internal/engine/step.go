@@ -19,6 +19,9 @@ const (
 	// StepTimeout is how long a driver gives a Commit.
 	StepTimeout = 10 * time.Second
 
+	// A step releases twice what it parks, since a release is counted with all that its record costs in memory.
+	releaseSizes = 2
+
 	// The disk may fall behind by this many steps' bytes, or this many steps, before releases wait for it.
 	maxUnappliedSizes = 3
 	MaxUnappliedSteps = 1000
@@ -32,8 +35,6 @@ type step struct {
 	admissions *targets.Admissions
 	imports    []chan<- error
 	sentAt     time.Time
-	// full says that it left work that was due.
-	full bool
 }
 
 // A part is one shard's.
@@ -59,7 +60,7 @@ func (e *Engine) UntilStep(now time.Time) time.Duration {
 	case len(e.steps) == 1 && (!e.sending || e.steps[0].commit.Suspects != nil):
 		return maxIdle
 	// Only a backlog is planned ahead. Otherwise the later a step is planned, the more of what is due it takes along.
-	case !e.ready && !full && (len(e.steps) == 0 || !e.steps[0].full):
+	case !e.ready && !full && (len(e.steps) == 0 || !e.steps[0].commit.Backlog):
 		return maxIdle
 	}
 	wakeMs := int64(wheel.Never)
@@ -83,7 +84,8 @@ func (e *Engine) Step(now time.Time) {
 	e.waiting.lookAt = deadline{}
 	e.lookAtWaiting()
 	st := &step{targets: e.catalog.Begin(), admissions: e.Lengths.Begin(now)}
-	park := e.Full() || e.parkAt.isSet() && e.parkAt.left(now) == 0
+	st.commit.Backlog = e.Full()
+	park := st.commit.Backlog || e.parkAt.isSet() && e.parkAt.left(now) == 0
 	if park {
 		e.parkAt = deadline{}
 	}
@@ -148,7 +150,7 @@ func (e *Engine) plan(st *step, park bool) {
 			e.waiting.restUntil = e.after(leaveEvery)
 		}
 	}
-	work.ReleaseBytes = max(e.stepBytes()/max(due, 1), 1)
+	work.ReleaseBytes = max(releaseSizes*e.stepBytes()/max(due, 1), 1)
 	e.Rand.Shuffle(len(busy), func(i, j int) { busy[i], busy[j] = busy[j], busy[i] })
 	var idle []*shard.Plan
 	for _, h := range busy {
@@ -169,7 +171,7 @@ func (e *Engine) plan(st *step, park bool) {
 		}
 		e.look(h)
 		unparked = unparked || h.shard.Unparked() || h.imports != nil
-		st.full = st.full || h.wakeMs <= work.NowMs && len(plan.Output) > 0
+		st.commit.Backlog = st.commit.Backlog || h.wakeMs <= work.NowMs && len(plan.Output) > 0
 	}
 	if !unparked {
 		e.parkAt = deadline{}
