@@ -60,6 +60,7 @@ func TestDeletingAQueueEndsTheWaitAtItsGate(t *testing.T) {
 	d.sendLetters("abc", "tarry-target", "sms")
 	d.send("tarry.inbox", "after", "tarry-target", "out")
 	d.expect("out", "after")
+	d.expect("sms", "a")
 	_, err := d.api(in).Delete(d.ctx, apitypes.Queue, "sms")
 	must(t, err)
 	d.expect("tarry.dlq", "b", "c")
