@@ -80,6 +80,7 @@ type Engine struct {
 	steps          []*step // planned and not ended; the first has been sent if sending
 	sending        bool
 	ready          bool    // the producer is, for a transaction
+	replacing      bool    // it has failed, and the next may be long in coming
 	unapplied      []*step // committed, oldest first
 	unappliedBytes int
 	stopping       bool

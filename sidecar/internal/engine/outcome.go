@@ -70,7 +70,7 @@ func (e *Engine) failed(o Outcome) {
 		e.failures++
 		cause, e.restUntil = ErrStepFailed, e.after(sleep.Backoff(e.failures))
 	}
-	e.steps, e.unsettled = nil, true
+	e.steps, e.unsettled, e.replacing = nil, true, true
 	done := map[*holding]bool{}
 	for _, st := range steps {
 		st.admissions.Failed(e.now)

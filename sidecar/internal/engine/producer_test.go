@@ -62,7 +62,7 @@ func (d *driver) skipApply(plans []*shard.Plan) {
 
 func (d *driver) moveProducer() (busy bool) {
 	switch c := d.commit; {
-	case c == nil && d.ready:
+	case c == nil && (d.ready || d.noCoordinator):
 		return false
 	case c == nil:
 		// Kafka holds a producer's next transaction back until the last one's markers are written, unless it takes a new id.

@@ -145,3 +145,30 @@ func TestMessagesThatHavePassedAGateDoNotQueueThereAgain(t *testing.T) {
 		t.Errorf("%d of %d messages arrived", arrivals, len(w.all))
 	}
 }
+
+// It would go by the pauses, windows and TTLs of a time long past, and keep a shard that has moved from being let go.
+func TestNoStepIsPlannedWhileAFailedProducerIsReplaced(t *testing.T) {
+	w := newWorld(newSetup(t), 0)
+	w.calm, w.instances[0].engines, w.instances[0].stepBytes = true, 1, 600
+	w.runFor(3000)
+	w.send(queued, 0, header.Target, "mail")
+	w.send(plain, 0)
+	w.runFor(1000)
+	w.noCoordinator = true
+	w.send(plain, 0, refuseMe, "yes")
+	w.runFor(3000)
+	w.sendMany(60, queued, "mail")
+	w.runFor(3000)
+	before, _ := w.outcomes()
+	w.paused = map[string]bool{"mail": true}
+	w.runFor(3000)
+	w.noCoordinator = false
+	w.runFor(3000)
+	if arrivals, _ := w.outcomes(); arrivals != before {
+		t.Errorf("%d messages went to a queue that had been paused for 3 s", arrivals-before)
+	}
+	w.paused = nil
+	if w.drain(); w.violations != nil {
+		t.Error(w.violations)
+	}
+}

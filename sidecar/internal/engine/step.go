@@ -59,6 +59,9 @@ func (e *Engine) UntilStep(now time.Time) time.Duration {
 		return maxIdle
 	case len(e.steps) == 1 && (!e.sending || e.steps[0].commit.Suspects != nil):
 		return maxIdle
+	// A step that waited out an outage would go by the pauses, windows and TTLs of its start.
+	case e.replacing:
+		return maxIdle
 	// Only a backlog is planned ahead. Otherwise the later a step is planned, the more of what is due it takes along.
 	case !e.ready && !full && (len(e.steps) == 0 || !e.steps[0].commit.Backlog):
 		return maxIdle
@@ -184,7 +187,7 @@ func (e *Engine) plan(st *step, park bool) {
 // Ready says that the producer can take a transaction.
 func (e *Engine) Ready(now time.Time) {
 	e.setTime(now)
-	e.ready = true
+	e.ready, e.replacing = true, false
 	e.send()
 }
 

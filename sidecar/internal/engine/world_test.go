@@ -97,6 +97,7 @@ type world struct {
 	offline                 bool   // partition 0 of "out" is
 	silentTopic             string // a lookup of it is not answered
 	journalRefuses          bool
+	noCoordinator           bool // a producer that is not ready stays so
 	unmeasurable            bool
 	boundedEnd, boundedRead int64
 
