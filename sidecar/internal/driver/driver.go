@@ -158,7 +158,15 @@ func (d *driver) execute(running context.Context) {
 	for _, command := range d.engine.Commands() {
 		switch c := command.(type) {
 		case engine.Take:
-			d.workers.Go(func() { d.take(running, c) })
+			viewed := make(chan struct{}) // a restore may clear a copy, so any view of it must have its snapshot first
+			d.writes <- func() { close(viewed) }
+			d.workers.Go(func() {
+				select {
+				case <-viewed:
+				case <-running.Done():
+				}
+				d.take(running, c)
+			})
 		case engine.Leave:
 			d.copies.free(c.ID)
 		case engine.Dropped:
