@@ -56,7 +56,7 @@ signal exits at once; no message is lost either way.`,
 func limitMemory(cfg *config.Config) {
 	const besidesTheWheel = 128 * config.MiB
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(150)
+		debug.SetGCPercent(110)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(cfg.MemoryBudget + cfg.MemoryBudget/4 + besidesTheWheel))
