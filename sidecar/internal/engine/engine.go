@@ -35,7 +35,7 @@ type Options struct {
 	Pacer   *pace.Pacer
 	Lengths *targets.Lengths
 	Rand    *rand.Rand
-	// StepBytes bounds what a step releases, and what it parks. With that it bounds the engine's memory, and how long
+	// StepBytes is what a step may park, and sets what it may release. So it bounds the engine's memory, and how long
 	// an urgent message can be kept waiting behind others.
 	StepBytes int
 }

@@ -21,6 +21,8 @@ const (
 
 	// A step releases twice what it parks, since a release is counted with all that its record costs in memory.
 	releaseSizes = 2
+	// A step loads or cascades only this part of its size, since releases wait for that work.
+	advanceParts = 8
 
 	// The disk may fall behind by this many steps' bytes, or this many steps, before releases wait for it.
 	maxUnappliedSizes = 3
@@ -127,7 +129,7 @@ func (c *Commit) withoutSuspects(records []*kgo.Record, suspects map[string]bool
 // plan shares the step's room among the shards. Their order is random, so none is always last.
 func (e *Engine) plan(st *step, park bool) {
 	work := shard.Step{
-		NowMs: e.nowMs(), AdvanceBytes: e.stepBytes() / 2, Park: park,
+		NowMs: e.nowMs(), AdvanceBytes: max(e.stepBytes()/advanceParts, 1), Park: park,
 		Router: e.router, Targets: st.targets, Backlogs: st.admissions, Gates: e.Pacer,
 	}
 	var busy []*holding
