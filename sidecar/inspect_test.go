@@ -171,6 +171,11 @@ func TestAMissingTargetIsAProblemUntilItAppears(t *testing.T) {
 	if !d.hasMetric(in, "tarry_blocked_targets 1") {
 		t.Error("the metric does not show it")
 	}
+	d.await("a shard that holds it, with no next due time", func() bool {
+		return slices.ContainsFunc(read[apitypes.Status](d, in, "/status").Shards, func(s apitypes.ShardStatus) bool {
+			return s.Pending == 1 && s.NextDue.IsZero()
+		})
+	})
 	must(t, d.broker.EnsureTopics("later"))
 	if d.expect("later", "waits"); blocked() || !d.hasMetric(in, "tarry_blocked_targets 0") {
 		t.Error("the problem outlasts its cause")

@@ -233,7 +233,7 @@ func (s *Sidecar) run(ctx context.Context, apps *delivery.Service) error {
 		})
 	})
 
-	s.log.Info("started", "instance", s.instance, "http", s.URL())
+	s.log.Info("started", "instance", s.instance, "http", s.URL(), "engines", driver.Engines())
 	pool.Run(ctx, group)
 	s.log.Info("stopping")
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/sidecar/internal/metrics"
 	"github.com/tarry/tarry/sidecar/internal/shard"
+	"github.com/tarry/tarry/wheel"
 )
 
 // overdueProblem is how overdue a message must be to count among the problems.
@@ -154,7 +155,7 @@ func (s *Service) shardStatuses(v Survey, ends kadm.ListedOffsets) []apitypes.Sh
 			if held.Active {
 				status.State = apitypes.ShardActive
 			}
-			if held.Pending > 0 {
+			if held.Pending > 0 && held.FirstDueMs != wheel.Never { // what is blocked or paused has no time
 				status.NextDue = apitypes.TimeOf(held.FirstDueMs)
 			}
 			if end, ok := ends.Lookup(held.ID.Source, held.ID.Partition); ok && held.Read >= 0 {
