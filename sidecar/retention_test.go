@@ -15,21 +15,8 @@ import (
 	"github.com/tarry/tarry/sidecar/internal/control"
 )
 
-// ownSetting is empty if the topic has the broker's default.
-func (d *deployment) ownSetting(topic, key string) string {
-	d.Helper()
-	described, err := kadm.NewClient(d.client).DescribeTopicConfigs(d.ctx, topic)
-	must(d, err)
-	for _, c := range described[0].Configs {
-		if c.Key == key && c.Source == kmsg.ConfigSourceDynamicTopicConfig {
-			return c.MaybeValue()
-		}
-	}
-	return ""
-}
-
 func (d *deployment) keepsAll(topic string) bool {
-	return d.ownSetting(topic, "retention.ms") == "-1" && d.ownSetting(topic, "retention.bytes") == "-1"
+	return d.settingOf(topic, "retention.ms") == "-1" && d.settingOf(topic, "retention.bytes") == "-1"
 }
 
 func (d *deployment) setRetention(topic, ms string) {
@@ -123,8 +110,8 @@ queues:
 	d.awaitTrimmed("old", 2)
 	d.awaitTrimmed("made", 2)
 	d.awaitTrimming()
-	for topic, want := range map[string]string{"week": "604800000", "forever": "-1", "changed": "-1", "out": ""} {
-		if d.expectTrimmed(topic, 0); d.ownSetting(topic, "retention.ms") != want {
+	for topic, want := range map[string]string{"week": "604800000", "forever": "-1", "changed": "-1", "out": "default"} {
+		if d.expectTrimmed(topic, 0); d.settingOf(topic, "retention.ms") != want {
 			t.Errorf("the retention of topic %s was changed", topic)
 		}
 	}
