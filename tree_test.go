@@ -13,7 +13,7 @@ import (
 
 // levels has the folders from the top down. One that is not listed has the level of the nearest above it that is.
 var levels = [][]string{
-	{"cmd", "e2e"},
+	{"cmd", "e2e", "tarrytest"},
 	{"sidecar"},
 	under("sidecar/internal", "api console doctor export history inspect"),
 	under("sidecar/internal", "delivery link metrics traces"),
@@ -21,7 +21,7 @@ var levels = [][]string{
 	under("sidecar/internal", "backlog calls disk offsets registry retention"),
 	under("sidecar/internal", "engine sim"),
 	under("sidecar/internal", "declared events pace plan shard store targets topics trouble"),
-	under("internal", "apiclient apitypes devbroker fixture probe workload"),
+	under("internal", "apiclient apitypes devbroker fixture probe testclock workload"),
 	{"client", "dlq", "wheel"},
 	// The configuration holds the router's definitions.
 	append(under("internal", "calendar config header kafka sleep suggest"), "router"),

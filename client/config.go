@@ -39,6 +39,8 @@ type Config struct {
 	StopTimeout time.Duration
 	// Logger is slog's default if nil.
 	Logger *slog.Logger
+	// Now is the clock by which messages expire; time.Now if nil. In a test, give it that of tarrytest.
+	Now func() time.Time
 }
 
 func (cfg Config) withDefaults() (Config, error) {
@@ -59,5 +61,8 @@ func (cfg Config) withDefaults() (Config, error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Minute)
 	cfg.StopTimeout = cmp.Or(cfg.StopTimeout, 10*time.Second)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default()).With("queue", cfg.Queue.Name)
+	if cfg.Now == nil {
+		cfg.Now = time.Now
+	}
 	return cfg, nil
 }

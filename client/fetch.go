@@ -94,7 +94,7 @@ func (c *Consumer) read(records []*kgo.Record) []Message {
 	q := &c.cfg.Queue
 	shared := q.Shared() && records[0].Topic == q.Topic
 	messages := make([]Message, len(records))
-	n := 0
+	n, ahead := 0, max(time.Until(c.cfg.Now()).Round(time.Millisecond), 0) // a producer's timestamp is by the machine's clock
 	for _, r := range records {
 		if r.Attrs.IsControl() {
 			continue
@@ -108,7 +108,7 @@ func (c *Consumer) read(records []*kgo.Record) []Message {
 		n++
 		m.Record, m.expiresMs = r, never
 		if q.TTL != nil && r.Timestamp.UnixMilli() > 0 {
-			m.expiresMs = r.Timestamp.Add(time.Duration(*q.TTL)).UnixMilli()
+			m.expiresMs = r.Timestamp.Add(ahead).Add(time.Duration(*q.TTL)).UnixMilli()
 		}
 		cost := recordOverhead + len(r.Key) + len(r.Value)
 		if len(r.Headers) > 0 {

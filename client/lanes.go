@@ -1,7 +1,6 @@
 package client
 
 import (
-	"time"
 
 	"github.com/tarry/tarry/router"
 )
@@ -42,7 +41,7 @@ func (c *Consumer) take() *Message {
 			return nil
 		case m.state != waiting: // given back to its gate
 			c.releaseKey(m)
-		case m.expiresMs != never && time.Now().UnixMilli() >= m.expiresMs:
+		case m.expiresMs != never && c.cfg.Now().UnixMilli() >= m.expiresMs:
 			c.settle(m, expired)
 		case fresh && c.takesKey(m) && !m.from.claimKey(m):
 		default:

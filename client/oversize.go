@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -43,7 +42,7 @@ func (c *Consumer) forgoLease(m *Message) {
 func (c *Consumer) deadLetter(ctx context.Context, m *Message, outcome *op) bool {
 	q := &c.cfg.Queue
 	earlier, _ := dlq.Read(m.Headers)
-	death := dlq.Death{Reason: dlq.Rejected, Error: outcome.reason, Count: earlier.Count + 1, Time: time.Now(), Queue: q.Name}
+	death := dlq.Death{Reason: dlq.Rejected, Error: outcome.reason, Count: earlier.Count + 1, Time: c.cfg.Now(), Queue: q.Name}
 	if outcome == expired {
 		death.Reason, death.Error = dlq.Expired, "expired before a consumer took it"
 	} else if outcome.name != header.OpReject {

@@ -36,7 +36,7 @@ func (s *Sidecar) newPool(known driver.Control, pacer *pace.Pacer) *driver.Pool 
 		announced int // how many shards the log last told of
 	)
 	pool = driver.NewPool(driver.Options{
-		Config: s.cfg, Instance: s.instance, Engines: s.engines, Kafka: s.opts, Admin: s.admin, Now: s.now, Log: s.log,
+		Config: s.cfg, Instance: s.instance, Engines: s.engines, Kafka: s.opts, Admin: s.admin, Now: s.dueNow, Clock: s.clock, Log: s.log,
 		DB: s.dir.DB, Users: &s.dir.Users, Budget: s.budget, Disk: s.disk, Pacer: pacer, Control: known, Metrics: s.metrics, Trace: s.trace,
 		Changed: func() {
 			mu.Lock()

@@ -32,10 +32,14 @@ func (s *Sidecar) routes(apps *delivery.Service) http.Handler {
 		_, _ = fmt.Fprintln(w, "ready")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.Registry, promhttp.HandlerOpts{}))
-	api.Mount(mux, api.Guard(s.cfg.HTTP.Token, s.cfg.HTTP.ReadToken), api.Services{
+	services := api.Services{
 		Topology: s.topology, DeadLetters: s.topology, Backlogs: &control.Backlogs{Topology: s.topology},
 		Publisher: apps, Controller: apps, Puller: apps.Puller, Inspector: s.joinedInspector, History: s.history,
-	})
+	}
+	if s.advancer != nil {
+		services.Clock = s.advancer
+	}
+	api.Mount(mux, api.Guard(s.cfg.HTTP.Token, s.cfg.HTTP.ReadToken), services)
 	console.Mount(mux)
 	if s.cfg.HTTP.Pprof {
 		guard := api.Guard(s.cfg.HTTP.Token, "")

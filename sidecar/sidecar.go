@@ -19,6 +19,7 @@ import (
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/kafka/connect"
+	"github.com/tarry/tarry/internal/testclock"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/api"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
@@ -69,9 +70,11 @@ type Sidecar struct {
 	log *trouble.Log
 	// instance names this process: it is the Kafka client id, and starts the transactional ids.
 	instance string
-	// now is the clock by which messages are due.
-	now     func() time.Time
-	started time.Time
+	// now is the machine's clock. Only under "tarry dev" is there a test clock, which may be ahead of it.
+	now      func() time.Time
+	clock    *testclock.Clock
+	advancer *advancer
+	started  time.Time
 	// renewEvery is how often an offset that stands still is committed again, so that Kafka does not expire it.
 	renewEvery time.Duration
 	// stuckAfter is how long work must have waited to be a problem.
@@ -125,7 +128,7 @@ func New(cfg *Config, log *slog.Logger) (_ *Sidecar, err error) {
 	}
 	s.log = &trouble.Log{Logger: log, Kafka: cfg.Kafka, Starting: func() bool { return !s.isReady() }}
 	s.disk = &disk.Watch{MinBytes: int64(cfg.MinFreeDisk), Log: log, Free: func() (int64, error) { return disk.Free(cfg.DataDir) }}
-	s.metrics = metrics.New(s.budget, s.disk)
+	s.metrics = metrics.New(s.budget, s.disk, s.dueNow)
 	s.opts = slices.Clip(append(opts, kgo.ClientID(s.instance), kgo.MetadataMinAge(100*time.Millisecond), kgo.DisableClientMetrics(), kgo.WithHooks(&s.throttles)))
 	if s.admin, err = kgo.NewClient(s.opts...); err != nil {
 		return nil, err
@@ -135,7 +138,7 @@ func New(cfg *Config, log *slog.Logger) (_ *Sidecar, err error) {
 			s.admin.Close()
 		}
 	}()
-	self := control.Instance{Config: cfg, ID: s.instance, Kafka: s.opts, Admin: s.admin, Log: s.log, Now: func() time.Time { return s.now() }}
+	self := control.Instance{Config: cfg, ID: s.instance, Kafka: s.opts, Admin: s.admin, Log: s.log, Now: s.dueNow, MachineNow: func() time.Time { return s.now() }}
 	if s.topology, err = control.NewTopology(self, s.wakeEngines); err != nil {
 		return nil, err
 	}
@@ -186,6 +189,9 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	s.log.Fail = fail
+	if s.clock = testclock.From(ctx); s.clock != nil {
+		s.engines, s.advancer = 1, &advancer{Clock: s.clock, s: s, turn: make(chan struct{}, 1)}
+	}
 	apps, err := delivery.Start(running, s.topology, s.metrics.Registry, s.ready)
 	if err != nil {
 		s.admin.Close()
@@ -237,7 +243,9 @@ func (s *Sidecar) run(ctx context.Context, apps *delivery.Service) error {
 	if err != nil {
 		return err
 	}
-	s.group.Store(group)
+	if s.group.Store(group); s.advancer != nil {
+		s.advancer.findSources.Store(new(func(ctx context.Context) error { return discovery.Refresh(ctx, group.Subscribe) }))
+	}
 	apps.Joining(discovery, group)
 	peers := &cluster.Peers{
 		Group: group, Registry: s.topology.Registry(), Now: s.now, Findings: &s.metrics.Peers,
@@ -264,7 +272,7 @@ func (s *Sidecar) run(ctx context.Context, apps *delivery.Service) error {
 	s.serveQueries(ctx, &inspect.Local{
 		Version: s.Version, Started: s.started, Topology: s.topology, Discovery: discovery, Group: group, Engines: pool,
 		Delivery: apps,
-		Links:    s.links, Disk: s.disk, Metrics: s.metrics, Throttles: &s.throttles, StuckAfter: s.stuckAfter,
+		Links:    s.links, Disk: s.disk, Metrics: s.metrics, Throttles: &s.throttles, Clock: s.clock, StuckAfter: s.stuckAfter,
 	}, &chores)
 	chores.Go(func() { s.logChanges(ctx) })
 	// Badger's clean-up cannot be interrupted, so it is waited for only after the handover.
@@ -277,7 +285,7 @@ func (s *Sidecar) run(ctx context.Context, apps *delivery.Service) error {
 		})
 	})
 
-	s.log.Info("started", "instance", s.instance, "http", s.URL(), "engines", driver.Engines())
+	s.log.Info("started", "instance", s.instance, "http", s.URL(), "engines", s.engines)
 	pool.Run(ctx, group)
 	s.log.Info("stopping")
 	return nil

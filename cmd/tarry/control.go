@@ -132,7 +132,7 @@ func (a *action) run(ctx context.Context, args []string) (err error) {
 }
 
 func (a *action) check(args []string) error {
-	now, err := a.resolve(a.cmd)
+	now, err := a.resolve(a.cmd, &a.remote)
 	if err == nil {
 		err = errors.Join(refuseEmpty(a.cmd, "ref"), checkRemember(a.named.Remember))
 	}

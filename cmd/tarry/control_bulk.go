@@ -34,7 +34,7 @@ func (a *action) inBulk(ctx context.Context, id string) error {
 		if err != nil || found.Done == 0 {
 			return a.report(found, err)
 		}
-		_, _ = fmt.Fprint(a.out.stderr, describeLeftAlone(found), describeWarnings(found.Waits), describeDue(found.Due, time.Now()))
+		_, _ = fmt.Fprint(a.out.stderr, describeLeftAlone(found), describeWarnings(found.Waits), describeDue(found.Due, a.api.Now()))
 		if err := a.out.confirm(ctx, fmt.Sprintf("%s%s %s?", strings.ToUpper(a.op[:1]), a.op[1:], a.object(found))); err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (a *action) report(p apitypes.BulkProgress, err error) error {
 	}
 	text := fmt.Sprintf("%s %s.\n%s", verb, a.object(p), describeLeftAlone(p)+describeWarnings(p.Waits))
 	if p.Done > 0 {
-		text += describeDue(p.Due, time.Now())
+		text += describeDue(p.Due, a.api.Now())
 	}
 	var shards []string
 	for _, s := range p.Unfinished {

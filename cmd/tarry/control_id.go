@@ -20,13 +20,14 @@ import (
 func (a *action) byID(ctx context.Context, id string) error {
 	request, now := a.named, time.Now()
 	request.ID, request.Source = id, a.filter.Source
-	dueAt := requestedDue(apitypes.Outgoing{ID: id, Delay: request.Delay, At: request.At, Cron: request.Cron, TZ: request.TZ}, now)
 	outcome, err := a.api.Control(ctx, a.op, request)
 	if apiclient.Status(err) == http.StatusNotFound {
 		return a.notFound(ctx, id, err)
 	} else if err != nil {
 		return err
 	}
+	now = now.Add(a.api.Ahead())
+	dueAt := requestedDue(apitypes.Outgoing{ID: id, Delay: request.Delay, At: request.At, Cron: request.Cron, TZ: request.TZ}, now)
 	if outcome.Result == header.ResultRemembered {
 		if advice := a.elsewhere(ctx, id, outcome.Source); advice != "" {
 			a.out.warn("%s", advice)

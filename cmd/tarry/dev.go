@@ -12,6 +12,7 @@ import (
 	"github.com/tarry/tarry/cmd/tarry/internal/sample"
 	"github.com/tarry/tarry/internal/config"
 	"github.com/tarry/tarry/internal/devbroker"
+	"github.com/tarry/tarry/internal/testclock"
 	"github.com/tarry/tarry/sidecar"
 )
 
@@ -33,6 +34,8 @@ The broker creates a topic as soon as anyone names it, so no target is ever
 missing. With --config, the file's data_dir and its ways of reaching Kafka
 (brokers, TLS, SASL) are set aside, and SIGHUP reloads its exchanges, queues
 and bindings.
+
+"tarry clock advance 30m" moves its time forward, for tests.
 
 With --sample it also declares a small shop's exchanges and queues, and sends and
 consumes made-up messages until it is stopped, to give the console something to
@@ -73,6 +76,10 @@ func runDev(ctx context.Context, out *output, s *settings, port int, dir string,
 		return err
 	}
 	defer broker.Close()
+	clock, err := testclock.Open(dir)
+	if err != nil {
+		return err
+	}
 
 	adapt := func(cfg *config.Config) *config.Config {
 		broker.Configure(cfg)
@@ -92,7 +99,7 @@ func runDev(ctx context.Context, out *output, s *settings, port int, dir string,
 		return adapt(cfg), nil
 	})()
 	stopped := make(chan error, 1)
-	go func() { stopped <- instance.Run(ctx) }()
+	go func() { stopped <- instance.Run(testclock.With(ctx, clock)) }()
 	select {
 	case err := <-stopped:
 		return err
@@ -111,6 +118,7 @@ func runDev(ctx context.Context, out *output, s *settings, port int, dir string,
 	}
 
 	b := newDevBanner(cfg, broker.Addr(), instance.URL(), dir)
+	b.ClockAheadMs = clock.Ahead().Milliseconds()
 	if err := out.result(b, b.String()); err != nil {
 		log.Warn("cannot print the addresses", "error", err)
 	}

@@ -16,6 +16,8 @@ type devBanner struct {
 	URL    string   `json:"url"`
 	Dir    string   `json:"dir"`
 	Try    []string `json:"try"`
+
+	ClockAheadMs int64 `json:"clock_ahead_ms,omitempty"`
 }
 
 func newDevBanner(cfg *config.Config, broker, url, dir string) devBanner {
@@ -26,6 +28,10 @@ func newDevBanner(cfg *config.Config, broker, url, dir string) devBanner {
 }
 
 func (b devBanner) String() string {
+	clock := ""
+	if b.ClockAheadMs > 0 {
+		clock = "  Clock    " + describeAhead(b.ClockAheadMs) + "\n"
+	}
 	return fmt.Sprintf(`
 Tarry is ready, on an embedded broker that is for development only.
 
@@ -33,12 +39,12 @@ Tarry is ready, on an embedded broker that is for development only.
   Broker   %[1]s
   Metrics  %[2]s/metrics
   Data     %[3]s (kept across restarts; delete it to start afresh)
-
+%[5]s
 In another terminal, send a message and watch it arrive five seconds later:
 
   %[4]s
 
 Ctrl-C stops both Tarry and the broker.
 
-`, b.Broker, b.URL, b.Dir, strings.Join(b.Try, "\n  "))
+`, b.Broker, b.URL, b.Dir, strings.Join(b.Try, "\n  "), clock)
 }

@@ -75,7 +75,7 @@ func (l *letterFlags) resolve(cmd *cobra.Command, args []string) (_ *apiclient.C
 	if !utf8.ValidString(l.filter.Key) {
 		l.filter.Key, l.filter.Key64 = "", base64.StdEncoding.EncodeToString([]byte(l.filter.Key))
 	}
-	now, err := nowIn(l.tz)
+	now, err := nowIn(l.tz, l.clockAhead(cmd, "since", "until"))
 	if err == nil {
 		l.filter.Since, l.filter.Until, err = parsePeriod("--since", l.since, l.until, now, back)
 	}

@@ -41,7 +41,7 @@ func (p *pendingFlags) addFilter(flags *pflag.FlagSet) {
 }
 
 // resolve completes the filter, and returns the present time in the zone to use.
-func (p *pendingFlags) resolve(cmd *cobra.Command) (now time.Time, err error) {
+func (p *pendingFlags) resolve(cmd *cobra.Command, r *remote) (now time.Time, err error) {
 	// An unset shell variable must not widen a cancel, or a list that feeds a loop of them.
 	if err := refuseEmpty(cmd, "from", "until", "target", "queue", "source", "state", "id", "id-prefix", "key"); err != nil {
 		return now, err
@@ -49,7 +49,7 @@ func (p *pendingFlags) resolve(cmd *cobra.Command) (now time.Time, err error) {
 	if p.filter.State = strings.ToLower(p.filter.State); p.filter.State != "" && !slices.Contains(pendingStates, p.filter.State) {
 		return now, fmt.Errorf("--state %q is not one of %s", p.filter.State, strings.Join(pendingStates, ", "))
 	}
-	if now, err = nowIn(p.tz); err == nil {
+	if now, err = nowIn(p.tz, r.clockAhead(cmd, "from", "until", "at")); err == nil {
 		p.filter.From, p.filter.Until, err = parsePeriod("--from", p.from, p.until, now, ahead)
 	}
 	return now, err

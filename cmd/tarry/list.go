@@ -49,7 +49,7 @@ If some shards did not answer, it lists the others' messages and exits 5.`,
 			if err != nil {
 				return err
 			}
-			var printer listPrinter = &listTable{out: out, now: now}
+			var printer listPrinter = &listTable{out: out, zone: now.Location(), now: client.Now}
 			if out.json {
 				printer = &listJSON{w: out.stdout}
 			}
@@ -73,7 +73,7 @@ func (l *listFlags) resolve(cmd *cobra.Command) (now time.Time, err error) {
 	case l.limit < 1:
 		return now, errors.New("--limit must be 1 or more; --all lifts it")
 	}
-	return l.pendingFlags.resolve(cmd)
+	return l.pendingFlags.resolve(cmd, &l.remote)
 }
 
 // list holds one page at a time. It never asks for more than it will print, so the last cursor is exact.

@@ -21,7 +21,8 @@ const alignedRows = 1000
 
 type listTable struct {
 	out  *output
-	now  time.Time // in the zone to print
+	zone *time.Location
+	now  func() time.Time
 	grid grid
 	rows [][]string
 	any  bool
@@ -37,7 +38,7 @@ func (t *listTable) add(items []apitypes.PendingSummary) error {
 			key = *m.Key
 		}
 		t.rows = append(t.rows, []string{
-			m.Due.In(t.now.Location()).Format(time.RFC3339), fromNow(m.Due, t.now), m.State, pendingTarget(m),
+			m.Due.In(t.zone).Format(time.RFC3339), fromNow(m.Due, t.now()), m.State, pendingTarget(m),
 			shortened(printable(m.ID), 48), printable(cmp.Or(m.IDSource, m.SentTo, m.Source)), shortened(printable(key), 24), commas(m.ValueBytes), m.Ref,
 		})
 	}

@@ -93,7 +93,7 @@ tarry-at header, and Tarry releases it to its target topic when it is due.
 		}
 	}
 	group("run", "Run Tarry:",
-		newRunCommand(out), newDevCommand(out), newDemoCommand(out))
+		newRunCommand(out), newDevCommand(out), newClockCommand(out), newDemoCommand(out))
 	group("prepare", "Prepare a deployment:",
 		newValidateCommand(out), newDoctorCommand(out), newConvertCommand(out), newBenchCommand(out))
 	group("messages", "Work with messages:",

@@ -64,12 +64,12 @@ not arrive were it due now.`,
 			}
 			m.Message = apitypes.MessageOf(&record)
 			now := time.Now()
-			dueAt := requestedDue(m, now)
 			result, err := client.Publish(cmd.Context(), apitypes.PublishRequest{Outgoing: m, Explain: true})
 			if err != nil {
 				return err
 			}
-			text := ""
+			now = now.Add(client.Ahead())
+			dueAt, text := requestedDue(m, now), ""
 			for _, at := range result.Messages {
 				text += fmt.Sprintf("Sent as %s/%d/%d.\n", printable(at.Topic), at.Partition, at.Offset)
 			}

@@ -55,7 +55,7 @@ It exits 3 if there is none, and 4 if shards that did not answer may have it.`,
 			if err != nil {
 				return err
 			}
-			return printPending(out, m, valueOnly)
+			return printPending(out, m, valueOnly, f.client.Now())
 		},
 	}
 	flags := cmd.Flags()
@@ -66,13 +66,13 @@ It exits 3 if there is none, and 4 if shards that did not answer may have it.`,
 	return cmd
 }
 
-func printPending(out *output, m apitypes.PendingRecord, valueOnly bool) error {
+func printPending(out *output, m apitypes.PendingRecord, valueOnly bool, now time.Time) error {
 	record, err := m.Message.Record()
 	switch {
 	case err != nil:
 		return err
 	case !valueOnly:
-		return out.result(m, describePending(m.PendingSummary, record, time.Now()))
+		return out.result(m, describePending(m.PendingSummary, record, now))
 	case out.toTerminal:
 		return out.result(nil, quoteBytes(record.Value)+"\n")
 	}

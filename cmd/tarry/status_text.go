@@ -94,6 +94,9 @@ func statusSummary(s apitypes.Status) string {
 		{"Lag", lowerBound(s.LagIncomplete || absent > 0, s.Lag, counted(s.Lag, "offset")+" to read")},
 		{"Since start", totals},
 	})
+	if s.ClockAheadMs > 0 {
+		rows = append(rows, []string{"Test clock", describeAhead(s.ClockAheadMs)})
+	}
 	if restoring > 0 {
 		rows = append(rows, []string{"Restoring", counted(restoring, "shard") + ", " + percent(restored/float64(restoring)) + " done"})
 	}

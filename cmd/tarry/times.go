@@ -21,16 +21,17 @@ const (
 	back  direction = -1 // to when one died
 )
 
-// nowIn is the present time in the zone of a --tz.
-func nowIn(tz string) (time.Time, error) {
+// nowIn is the present time in the zone of a --tz, by a clock that may be ahead of this machine's.
+func nowIn(tz string, clockAhead time.Duration) (time.Time, error) {
+	now := time.Now().Add(clockAhead)
 	if tz == "" {
-		return time.Now(), nil
+		return now, nil
 	}
 	zone := calendar.Zone([]byte(tz))
 	if zone == nil {
 		return time.Time{}, fmt.Errorf("--tz %q is not an IANA zone such as Europe/Paris", tz)
 	}
-	return time.Now().In(zone), nil
+	return now.In(zone), nil
 }
 
 // parsePeriod reads the flag that begins a period, and --until. One that is empty gives the zero time.

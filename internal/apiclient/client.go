@@ -13,7 +13,9 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
@@ -26,6 +28,7 @@ var ErrNoAnswer = errors.New("no answer from Tarry")
 type Client struct {
 	base, token string
 	http        *http.Client
+	aheadMs     atomic.Int64
 }
 
 // New returns a client. The token may be empty.
@@ -36,7 +39,7 @@ func New(address, token string) (*Client, error) {
 	}
 	// Following a redirect would turn a change into a GET, which seems to succeed.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{strings.TrimRight(address, "/"), token, &http.Client{Timeout: 5 * time.Minute, CheckRedirect: stay}}, nil
+	return &Client{base: strings.TrimRight(address, "/"), token: token, http: &http.Client{Timeout: 5 * time.Minute, CheckRedirect: stay}}, nil
 }
 
 // Trust makes the client accept only certificates from the authorities in a PEM file.
@@ -112,6 +115,9 @@ func (c *Client) open(ctx context.Context, via *http.Client, method, path string
 	resp, err := via.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("%w; is it running, and is the URL right? %w", ErrNoAnswer, err)
+	}
+	if ms, err := strconv.ParseInt(resp.Header.Get(apitypes.ClockHeader), 10, 64); err == nil {
+		c.aheadMs.Store(ms)
 	}
 	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()

@@ -12,6 +12,8 @@ type Status struct {
 	Lateness  Lateness  `json:"lateness"`
 	Totals    Totals    `json:"totals"`
 
+	ClockAheadMs int64 `json:"clock_ahead_ms,omitempty" doc:"How far the test clock of tarry dev has been advanced."`
+
 	Incomplete    string `json:"incomplete,omitempty" doc:"Why part of the deployment is left out. With it, pending, overdue_ms, held and gates are lower bounds, and 0 means unknown."`
 	LagIncomplete bool   `json:"lag_incomplete,omitempty" doc:"Some shard's lag is unknown, so lag is a lower bound."`
 	// InstancesIncomplete implies Incomplete.

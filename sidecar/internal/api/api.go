@@ -25,6 +25,7 @@ type Services struct {
 	Puller      Puller
 	History     History
 	Inspector   func() (Inspector, error)
+	Clock       Clock // nil except under "tarry dev"
 }
 
 // Mount adds /v1, behind the guard, and /openapi.json, which tells nothing about the deployment.
@@ -44,6 +45,10 @@ func Mount(mux *http.ServeMux, guard func(http.Handler) http.Handler, services S
 	v1 := http.NewServeMux()
 	api := humago.New(v1, config)
 	api.UseMiddleware(limitBodies(api))
+	if services.Clock != nil {
+		api.UseMiddleware(tellClock(services.Clock))
+		addClock(api, services.Clock)
+	}
 	addDeclare(api, services.Topology)
 	addExchanges(api, services.Topology)
 	addQueues(api, services.Topology)

@@ -23,8 +23,8 @@ type Instance struct {
 	Kafka []kgo.Opt
 	Admin *kgo.Client
 	Log   *trouble.Log
-	// Now is the clock by which messages are due.
-	Now func() time.Time
+	// Now is the clock by which messages are due. It differs from MachineNow only by a test clock.
+	Now, MachineNow func() time.Time
 }
 
 // Repeat runs a chore at each interval, and whenever now says so, until ctx ends.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -62,6 +63,7 @@ type Discovery struct {
 	again    chan struct{} // asks for a refresh before its time
 	current  atomic.Pointer[sources]
 
+	refreshing sync.Mutex           // guards the rest
 	doubts     map[string]time.Time // since when a source's journal has been missing
 	checks     settingsChecks
 	newSources newSources
@@ -162,10 +164,17 @@ func (d *Discovery) Problems() []string { return *d.newSources.problems.Load() }
 // Run refreshes the sources until ctx ends, and tells subscribe of their journals each time.
 func (d *Discovery) Run(ctx context.Context, subscribe func(journals map[string]int)) {
 	d.Repeat(ctx, d.Config.Kafka.DiscoveryInterval, d.again, "looking for sources", func(ctx context.Context) error {
-		err := d.refresh(ctx)
-		subscribe(d.Journals())
-		return err
+		return d.Refresh(ctx, subscribe)
 	})
+}
+
+// Refresh is one round of Run, and may be called beside it.
+func (d *Discovery) Refresh(ctx context.Context, subscribe func(journals map[string]int)) error {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
+	err := d.refresh(ctx)
+	subscribe(d.Journals())
+	return err
 }
 
 // RefreshSoon asks for a refresh before its time.
@@ -197,7 +206,7 @@ func (d *Discovery) refresh(ctx context.Context) error {
 	if remembering != nil && d.newSources.listedAt.IsZero() {
 		return remembering
 	}
-	entries, listedAt := d.registry.List(SourceEntryPrefix), d.Now()
+	entries, listedAt := d.registry.List(SourceEntryPrefix), d.MachineNow()
 	all, err := topics.Describe(ctx, d.Admin)
 	if err != nil {
 		return err

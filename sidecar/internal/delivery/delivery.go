@@ -60,11 +60,11 @@ func Start(ctx context.Context, t *control.Topology, registry prometheus.Registe
 		_, err := t.Provision(ctx, control.RepliesSpec(t.Config), false)
 		return err
 	}
-	if s.publisher, err = publish.New(t.Config, t.Kafka, published, provisionReplies); err != nil {
+	if s.publisher, err = publish.New(t.Config, t.Now, t.Kafka, published, provisionReplies); err != nil {
 		return nil, err
 	}
 	s.Puller, err = pull.New(ctx, pull.Options{
-		Deployment: t.Config.Name, Kafka: answering, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay,
+		Deployment: t.Config.Name, Kafka: answering, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay, Now: t.Now,
 		MaxPolls: maxPolls, Linger: pullLinger, Queue: t.QueueNamed, Joined: t.Log.Joined,
 		Gone:       func(name string) bool { return t.Current().Topology.Gone(name) },
 		Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "pull"}),
@@ -80,7 +80,7 @@ func Start(ctx context.Context, t *control.Topology, registry prometheus.Registe
 			return
 		}
 		push.Run(ctx, push.Options{
-			Deployment: t.Config.Name, Kafka: answering, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay,
+			Deployment: t.Config.Name, Kafka: answering, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay, Now: t.Now,
 			LeaveAfter: pushLeaveAfter, Grace: pushGrace, Member: t.Log.Member,
 			Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "push"}), Down: down,
 		}, func() []router.Queue { return t.File().Queues }, t.Reloaded())

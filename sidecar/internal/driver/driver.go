@@ -39,6 +39,8 @@ type driver struct {
 	leaving []chan struct{} // closed once the engine has left the shards that it no longer owns
 	report  atomic.Pointer[report]
 
+	settling settling
+
 	wake   alarm
 	mu     sync.Mutex
 	events []func()
@@ -120,12 +122,18 @@ func (d *driver) turn(ctx, running context.Context) time.Duration {
 		d.execute(running)
 	}
 	idle := d.engine.Tick(d.Now())
+	if d.settled() {
+		return 0
+	}
 	wait := d.engine.UntilStep(d.Now())
 	if wait <= 0 {
 		d.engine.SetTopology(d.Control.Topology(ctx, true))
 		d.engine.Step(d.Now())
 		d.execute(running)
 		idle, wait = d.engine.Tick(d.Now()), d.engine.UntilStep(d.Now())
+		if d.settled() {
+			return 0
+		}
 	}
 	d.execute(running)
 	if d.leaving != nil && !d.engine.Leaving() {
@@ -143,7 +151,7 @@ func (d *driver) turn(ctx, running context.Context) time.Duration {
 // wait reads the sources until something arrives or the time is up. Behind a backlog it still reads what is there, so
 // that an urgent message is seen.
 func (d *driver) wait(woken context.Context, wait time.Duration) {
-	if d.engine.Full() || d.Disk.Low() || d.engine.Stopping() {
+	if d.engine.Full() || d.Disk.Low() || d.engine.Stopping() || d.engine.Finishing() {
 		sleep.For(woken, wait)
 		return
 	}
@@ -179,6 +187,9 @@ func (d *driver) execute(running context.Context) {
 		case engine.StopFetching:
 			d.fetcher.remove(c.ID)
 		case engine.Commit:
+			if d.Clock != nil {
+				d.noteFeeding(c)
+			}
 			d.producer.commits <- c
 		case engine.Count:
 			d.count(c)

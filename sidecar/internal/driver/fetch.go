@@ -100,6 +100,11 @@ func (d *driver) read(some []fetched) {
 		case p.Err != nil:
 			d.Log.Failed("reading a source", fmt.Errorf("topic %s: %w", p.id.Source, p.Err))
 		}
+		if d.Clock.Ahead() > 0 {
+			for _, r := range f.Records {
+				r.Timestamp = d.Clock.Restamp(r.Timestamp)
+			}
+		}
 		f.Distrusted = d.Control.Distrusted(source)
 		d.engine.Read(now, f)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/config"
+	"github.com/tarry/tarry/internal/testclock"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/disk"
 	"github.com/tarry/tarry/sidecar/internal/engine"
@@ -78,8 +79,10 @@ type Options struct {
 	Admin    *kgo.Client
 	// Now is the clock by which messages are due.
 	Now func() time.Time
-	Log *trouble.Log
-	DB  *wheel.DB
+	// Clock is the test clock that Now follows, or nil.
+	Clock *testclock.Clock
+	Log   *trouble.Log
+	DB    *wheel.DB
 	// Users are the goroutines that must end before DB is closed.
 	Users   *sync.WaitGroup
 	Budget  *wheel.Budget

@@ -103,6 +103,7 @@ type Engine struct {
 	unread   unread
 	watches  map[string]*watch // by source
 	removals removals
+	settling *settling // nil except while the test clock is advanced
 }
 
 // New returns an engine that has no shards, and needs a topology before its first step.
@@ -180,7 +181,9 @@ func (e *Engine) SetTopology(t *router.Topology, paused map[string]bool) {
 
 // Tick does all that is due other than a step, and returns how long that can then be left.
 func (e *Engine) Tick(now time.Time) (idle time.Duration) {
-	e.setTime(now)
+	if e.setTime(now); e.settling != nil {
+		e.hurry()
+	}
 	if e.unsettled || e.retryAt.isSet() && e.retryAt.left(now) == 0 {
 		e.reconcile()
 	}

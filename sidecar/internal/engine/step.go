@@ -96,6 +96,9 @@ func (e *Engine) Step(now time.Time) {
 	}
 	e.steps = append(e.steps, st)
 	e.plan(st, park)
+	if s := e.settling; s != nil {
+		s.stepped, s.inVain = true, st.parts == nil
+	}
 	suspects, limits := st.targets.End()
 	if e.waiting.lookAt = (deadline{}); st.parts == nil {
 		e.steps = e.steps[:len(e.steps)-1]

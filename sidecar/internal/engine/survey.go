@@ -99,7 +99,11 @@ func (e *Engine) askForSurveys() time.Duration {
 		} else if w.pressedSince.IsZero() {
 			w.pressedSince = e.now
 		}
-		switch left := (deadline{w.answeredAt, w.answeredAt.Add(w.interval(e.now))}).left(e.now); {
+		interval := w.interval(e.now)
+		if e.settling != nil {
+			interval = surveySettling
+		}
+		switch left := (deadline{w.answeredAt, w.answeredAt.Add(interval)}).left(e.now); {
 		case w.asked != nil:
 		case len(w.wanting) == 0 && left == 0:
 			delete(e.watches, source)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/header"
@@ -125,7 +124,7 @@ func (s *Service) newTime(req apitypes.BulkRequest) (dueMs int64, err error) {
 	if err != nil {
 		return 0, invalid("%v", err)
 	}
-	nowMs := time.Now().UnixMilli()
+	nowMs := s.local.Topology.Now().UnixMilli()
 	asked, err := header.Parse(record.Headers, nowMs, nowMs, s.cfg.Rules())
 	if err != nil {
 		return 0, invalid("%v", err)

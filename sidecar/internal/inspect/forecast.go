@@ -52,7 +52,7 @@ func (s *Service) Forecast(ctx context.Context) apitypes.Forecast {
 			sum.Counts[i] += count
 		}
 	}
-	f := apitypes.Forecast{Time: time.Now().UTC(), Missing: s.Missing("", sum.Shards)}
+	f := apitypes.Forecast{Time: s.local.Topology.Now().UTC(), Missing: s.Missing("", sum.Shards)}
 	for i, count := range sum.Counts {
 		span := apitypes.Span{Label: "later", Count: int64(math.Round(count))}
 		if i < len(spans) {
@@ -67,14 +67,15 @@ func (s *Service) forecastHere(ctx context.Context, _ struct{}) (e estimate, err
 	cache := &s.forecasts
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
-	if time.Now().Before(cache.staleAt) {
+	ahead := s.local.Clock.Ahead()
+	if time.Now().Add(ahead).Before(cache.staleAt) {
 		return cache.last, nil
 	}
 	err = s.withView(ctx, func(shards []ShardView) error {
 		began := time.Now()
 		var boundsMs []int64
 		for _, span := range spans {
-			boundsMs = append(boundsMs, began.Add(span.until).UnixMilli())
+			boundsMs = append(boundsMs, began.Add(ahead+span.until).UnixMilli())
 		}
 		for _, v := range shards {
 			counts, err := wheel.Estimate(v.Store, boundsMs, max(sampledChunks/len(shards), minSampled))
@@ -83,7 +84,7 @@ func (s *Service) forecastHere(ctx context.Context, _ struct{}) (e estimate, err
 			}
 			e.add(v, counts)
 		}
-		cache.last, cache.staleAt = e, time.Now().Add(forecastRest*time.Since(began))
+		cache.last, cache.staleAt = e, time.Now().Add(ahead+forecastRest*time.Since(began))
 		return nil
 	})
 	return e, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/router"
@@ -104,7 +103,7 @@ func (s *Service) keysHere(ctx context.Context, question keysQuestion) (a keysAn
 		if i < 0 {
 			return ErrUnavailable(home.String())
 		}
-		keys.Queue, keys.Time = q.Name, time.Now().UTC()
+		keys.Queue, keys.Time = q.Name, s.local.Topology.Now().UTC()
 		gate, err := shard.ReadGate(home, shards[i].Store, q, s.local.Topology.Current().Paused[q.Name], keys.Time.UnixMilli())
 		switch {
 		case err != nil:

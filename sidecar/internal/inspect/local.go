@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/testclock"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
 	"github.com/tarry/tarry/sidecar/internal/control"
 	"github.com/tarry/tarry/sidecar/internal/delivery"
@@ -31,6 +32,7 @@ type Local struct {
 	Disk      *disk.Watch
 	Metrics   *metrics.Metrics
 	Throttles *trouble.Throttles
+	Clock     *testclock.Clock // nil except under "tarry dev"
 	// StuckAfter is the constant of that name, except in tests.
 	StuckAfter time.Duration
 
@@ -40,7 +42,7 @@ type Local struct {
 
 // Report does not wait for the engine, which may be stuck on Kafka just when someone asks.
 func (l *Local) Report() Report {
-	nowMs := time.Now().UnixMilli()
+	nowMs := l.Topology.Now().UnixMilli()
 	host, _ := os.Hostname() // it is only a label
 	r := Report{OverdueMs: max(nowMs-l.Metrics.FirstDueMs.Load(), 0), Links: l.Links.Statuses()}
 	r.InstanceStatus = apitypes.InstanceStatus{

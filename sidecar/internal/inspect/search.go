@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/sidecar/internal/shard"
@@ -33,6 +32,8 @@ type search struct {
 	Leads []lead
 	// Unnamed is set once the filter's id has been found to name nothing. A message that has let go of its id is found only by a scan.
 	Unnamed bool
+
+	nowMs int64 // of the instance that searches
 }
 
 // A lead is where an id's home says that one of its retries or leases is, or its message at a gate. It is under the id's own name there if it has
@@ -152,6 +153,7 @@ func (s *Service) follow(ctx context.Context, v Survey, q search, all *findings)
 }
 
 func (s *Service) searchHere(ctx context.Context, q search) (f findings, err error) {
+	q.nowMs = s.local.Topology.Now().UnixMilli()
 	s.complete(&q.Filter)
 	err = s.withView(ctx, func(shards []ShardView) (err error) {
 		names := q.names(shards)
@@ -200,12 +202,12 @@ func (q *search) names(shards []ShardView) map[shard.ID][]string {
 }
 
 // consider adds a message to f if it matches. It reports whether there is one.
-func (q *search) consider(in shard.ID, names *wheel.Finder, stored wheel.Stored, held *shard.Held, nowMs int64, f *findings) (bool, error) {
+func (q *search) consider(in shard.ID, names *wheel.Finder, stored wheel.Stored, held *shard.Held, f *findings) (bool, error) {
 	if ok, err := held.Read(in, stored); !ok {
 		return false, err
 	}
 	at := ref{stored.DueMs, in, stored.Seq}
-	if !held.Matches(&q.Filter, nowMs) || q.After != nil && at.compare(*q.After) <= 0 {
+	if !held.Matches(&q.Filter, q.nowMs) || q.After != nil && at.compare(*q.After) <= 0 {
 		return true, nil
 	}
 	if q.Filter.ID != "" && q.Filter.Source != "" && q.Filter.Source != cmp.Or(held.IDSource(), held.SentTo(), in.Source) {
@@ -216,13 +218,13 @@ func (q *search) consider(in shard.ID, names *wheel.Finder, stored wheel.Stored,
 			return true, err
 		}
 	}
-	f.Items = append(f.Items, found{at, held.Summary(nowMs)})
+	f.Items = append(f.Items, found{at, held.Summary(q.nowMs)})
 	return true, nil
 }
 
 // lookUp searches the whole shard if it has a recurring message with the id, since no name leads to its occurrences.
 func (q *search) lookUp(v ShardView, names []string, f *findings) error {
-	finder, nowMs, recurs := wheel.NewFinder(v.Store), time.Now().UnixMilli(), false
+	finder, recurs := wheel.NewFinder(v.Store), false
 	var held shard.Held
 	for _, name := range names {
 		all, err := finder.All(name)
@@ -231,7 +233,7 @@ func (q *search) lookUp(v ShardView, names []string, f *findings) error {
 				f.Leads = append(f.Leads, lead{holder, other})
 			}
 			var isMessage bool
-			isMessage, err = q.consider(v.ID, finder, all[i], &held, nowMs, f)
+			isMessage, err = q.consider(v.ID, finder, all[i], &held, f)
 			recurs = recurs || isMessage && held.Recurs()
 		}
 		if err != nil {
@@ -254,7 +256,7 @@ func (q *search) scan(v ShardView, most int, f *findings) error {
 	}
 	walk, err := wheel.NewWalk(v.Store, from.DueMs, from.Seq, searchBudgetBytes)
 	var held shard.Held
-	names, before, nowMs := wheel.NewFinder(v.Store), len(f.Items), time.Now().UnixMilli()
+	names, before := wheel.NewFinder(v.Store), len(f.Items)
 	for scanned := 1; err == nil; scanned++ {
 		var stored wheel.Stored
 		if stored, err = walk.Next(); err != nil {
@@ -264,7 +266,7 @@ func (q *search) scan(v ShardView, most int, f *findings) error {
 		if f.Through != nil && at.compare(*f.Through) > 0 || !until.IsZero() && at.DueMs > until.UnixMilli() {
 			break
 		}
-		if _, err = q.consider(v.ID, names, stored, &held, nowMs, f); scanned == most || len(f.Items)-before > q.Limit {
+		if _, err = q.consider(v.ID, names, stored, &held, f); scanned == most || len(f.Items)-before > q.Limit {
 			f.Through = &at
 			break
 		}
@@ -320,7 +322,7 @@ func (s *Service) fetchHere(ctx context.Context, at ref) (record apitypes.Pendin
 		if !ok && (err == nil || errors.Is(err, io.EOF)) {
 			return errNotThere
 		}
-		record = apitypes.PendingRecord{PendingSummary: held.Summary(time.Now().UnixMilli()), Message: held.Content()}
+		record = apitypes.PendingRecord{PendingSummary: held.Summary(s.local.Topology.Now().UnixMilli()), Message: held.Content()}
 		record.Ref = at.String()
 		return err
 	})

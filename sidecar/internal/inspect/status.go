@@ -57,7 +57,8 @@ type ShardReport struct {
 // Status describes the deployment as far as that can be learnt.
 func (s *Service) Status(ctx context.Context) apitypes.Status {
 	v := s.settledSurvey(ctx)
-	status := apitypes.Status{Name: s.cfg.Name, Time: time.Now().UTC(), Shards: []apitypes.ShardStatus{}, Problems: []string{}}
+	status := apitypes.Status{Name: s.cfg.Name, Time: s.local.Topology.Now().UTC(), Shards: []apitypes.ShardStatus{}, Problems: []string{}}
+	status.ClockAheadMs = s.local.Clock.Ahead().Milliseconds()
 	var lateness metrics.Histogram
 	for _, instance := range slices.Sorted(maps.Keys(v.hosts)) {
 		report, answered := v.reports[instance]

@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"context"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -37,7 +36,7 @@ func (c gates) Collect(to chan<- prometheus.Metric) {
 	sums := map[string]apitypes.Gate{}
 	shards, _ := c.pool.Shards()
 	for _, s := range shards {
-		for _, g := range shard.Gates(s.Held, topology, time.Now().UnixMilli()) {
+		for _, g := range shard.Gates(s.Held, topology, c.pool.Now().UnixMilli()) {
 			g.Add(sums[g.Queue])
 			sums[g.Queue] = g
 		}

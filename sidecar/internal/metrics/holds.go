@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"context"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -38,7 +37,7 @@ func (c holds) Collect(to chan<- prometheus.Metric) {
 	}
 	type labels struct{ queue, cause string }
 	sums := map[labels]apitypes.Hold{}
-	for _, h := range shard.Holds(tracks, topology, paused, time.Now().UnixMilli()) {
+	for _, h := range shard.Holds(tracks, topology, paused, c.pool.Now().UnixMilli()) {
 		if topology.Queue(h.Queue) == nil {
 			h.Queue = ""
 		}

@@ -36,7 +36,7 @@ type Metrics struct {
 }
 
 // New registers those that need no engine.
-func New(budget *wheel.Budget, space *disk.Watch) *Metrics {
+func New(budget *wheel.Budget, space *disk.Watch, now func() time.Time) *Metrics {
 	m := &Metrics{Registry: prometheus.NewRegistry()}
 	m.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.FirstDueMs.Store(wheel.Never)
@@ -71,7 +71,7 @@ func New(budget *wheel.Budget, space *disk.Watch) *Metrics {
 		Buckets: []float64{.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600},
 	})
 	with.NewGaugeFunc(gauge("tarry_oldest_overdue_seconds", "How long the longest overdue message has been due."),
-		func() float64 { return float64(max(time.Now().UnixMilli()-m.FirstDueMs.Load(), 0)) / 1000 })
+		func() float64 { return float64(max(now().UnixMilli()-m.FirstDueMs.Load(), 0)) / 1000 })
 	with.NewGaugeFunc(gauge("tarry_wheel_memory_bytes", "Memory that counts against memory_budget."),
 		func() float64 { return float64(budget.UsedBytes()) })
 	with.NewGaugeFunc(gauge("tarry_disk_free_bytes", "Free space on the data directory's disk."),

@@ -141,6 +141,8 @@ type Need struct {
 	// Pressing says that a message or a reply is due, and waits for it.
 	Pressing bool
 	ForNotes bool
+
+	keptUp bool // nothing waits for it yet
 }
 
 // Needs yields them, some more than once.
@@ -149,7 +151,7 @@ func (s *Shard) Needs(nowMs int64) iter.Seq[Need] {
 		s.checkClock(nowMs)
 		more := true
 		if sinceMs := nowMs - s.pressedMs; s.upgrading || sinceMs >= 0 && sinceMs < pressedForMs {
-			more = yield(Need{s.id.Source, nowMs, s.upgrading, !s.upgrading})
+			more = yield(Need{s.id.Source, nowMs, s.upgrading, !s.upgrading, true})
 		}
 		for guard, firstMs := range s.wheel.Guards() {
 			if guard == guardNotes && s.removed {
@@ -173,8 +175,26 @@ func (s *Shard) Needs(nowMs int64) iter.Seq[Need] {
 				}
 				behind := unconfirmed || h.askedMs+leadMs < firstMs && guard != guardHome
 				pressing := behind && firstMs <= nowMs+1 && (firstMs != math.MinInt64 || unconfirmed) && guard != guardNotes
-				more = more && yield(Need{source, max(firstMs, longAgo) - leadMs, pressing, leadMs == 0})
+				more = more && yield(Need{source, max(firstMs, longAgo) - leadMs, pressing, leadMs == 0, false})
 			}
 		}
 	}
+}
+
+// NextHorizonMs is for the test clock. It names a source whose horizon is needed by atMs and is older than that. Otherwise it
+// gives a time at which the horizon should next be found, soon enough for messages that are due together to leave together.
+func (s *Shard) NextHorizonMs(atMs, nowMs int64) (nextMs int64, behind string) {
+	nextMs = wheel.Never
+	for need := range s.Needs(nowMs) {
+		switch h := s.horizonOf(need.Source); {
+		case need.keptUp:
+		case need.FromMs > atMs && need.ForNotes:
+			nextMs = min(nextMs, need.FromMs)
+		case need.FromMs > atMs:
+			nextMs = min(nextMs, need.FromMs+inTimeMs/2)
+		case h.askedMs < atMs || h.seq < s.unconfirmedSeq:
+			behind = need.Source
+		}
+	}
+	return nextMs, behind
 }

@@ -120,6 +120,16 @@ func (c *Catalog) Lookups() (needed, routine []string) {
 	return needed, routine
 }
 
+// Asking reports whether a lookup is wanted or under way.
+func (c *Catalog) Asking() bool {
+	for _, t := range c.targets {
+		if t.asking {
+			return true
+		}
+	}
+	return false
+}
+
 // Learn takes the answer to a lookup. A name that it lacks got none.
 func (c *Catalog) Learn(names []string, infos map[string]topics.Info) {
 	for _, name := range names {

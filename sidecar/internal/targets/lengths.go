@@ -119,6 +119,18 @@ func (ls *Lengths) Measurements(now time.Time) (due []*Measurement, active bool)
 	return due, active
 }
 
+// Measuring reports whether a measurement is under way, or a message waits for one.
+func (ls *Lengths) Measuring(now time.Time) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, l := range ls.queues {
+		if l.measuring || l.hurry && now.Sub(l.offeredAt) <= idleAfter {
+			return true
+		}
+	}
+	return false
+}
+
 // Measured takes a reading, or nil if there is none.
 func (ls *Lengths) Measured(now time.Time, m *Measurement, r *Reading) {
 	ls.mu.Lock()

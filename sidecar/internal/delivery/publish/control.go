@@ -153,7 +153,7 @@ func (p *Publisher) question(topic, op string, request apitypes.ControlRequest) 
 	r.Headers = append(r.Headers,
 		kgo.RecordHeader{Key: header.Op, Value: []byte(op)},
 		kgo.RecordHeader{Key: header.ReplyTo, Value: []byte(p.replies.topic)})
-	nowMs := time.Now().UnixMilli()
+	nowMs := p.now().UnixMilli()
 	req, err := header.Parse(r.Headers, nowMs, nowMs, p.cfg.Rules())
 	r.Topic, r.Key, r.Value = topic, req.ID, []byte{}
 	return r, err

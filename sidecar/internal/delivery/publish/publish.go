@@ -25,18 +25,19 @@ const produceTimeout = 15 * time.Second
 // A Publisher is safe for concurrent use.
 type Publisher struct {
 	cfg       *config.Config
+	now       func() time.Time
 	producer  *producer
 	published prometheus.Counter
 	replies   *replies
 }
 
 // New returns a Publisher, which must be closed. It calls provisionReplies before it first reads that topic.
-func New(cfg *config.Config, opts []kgo.Opt, published prometheus.Counter, provisionReplies func(context.Context) error) (*Publisher, error) {
+func New(cfg *config.Config, now func() time.Time, opts []kgo.Opt, published prometheus.Counter, provisionReplies func(context.Context) error) (*Publisher, error) {
 	producer, err := newProducer(cfg, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Publisher{cfg: cfg, producer: producer, published: published, replies: &replies{
+	return &Publisher{cfg: cfg, now: now, producer: producer, published: published, replies: &replies{
 		topic: cfg.RepliesTopic(), opts: opts, provision: provisionReplies,
 		starting: make(chan struct{}, 1), waiters: map[string][]*waiter{},
 	}}, nil
@@ -102,7 +103,7 @@ func (p *Publisher) check(m *apitypes.Outgoing) (*kgo.Record, error) {
 	if !ok || header.CheckTopic(r.Topic) != nil {
 		return nil, fmt.Errorf("%.80q is not a configured source; to have a message released there, give it as the target", r.Topic)
 	}
-	nowMs := time.Now().UnixMilli()
+	nowMs := p.now().UnixMilli()
 	req, err := header.ParseWithID(r.Headers, source.IDFrom.Of(r), nowMs, nowMs, p.cfg.Rules())
 	switch {
 	case err != nil:

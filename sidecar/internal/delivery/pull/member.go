@@ -47,7 +47,7 @@ func (s *Service) enter(q *router.Queue) (*member, error) {
 		m = nil
 	}
 	if m == nil {
-		consumer, err := client.NewConsumer(client.Config{Deployment: s.Deployment, Queue: *q, Prefetch: prefetch, Logger: s.Log}, s.Kafka...)
+		consumer, err := client.NewConsumer(client.Config{Deployment: s.Deployment, Queue: *q, Prefetch: prefetch, Logger: s.Log, Now: s.Now}, s.Kafka...)
 		if err != nil {
 			return nil, err
 		}

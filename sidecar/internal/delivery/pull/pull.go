@@ -40,6 +40,8 @@ type Options struct {
 	Kafka      []kgo.Opt
 	Log        *slog.Logger
 	MaxDelay   time.Duration
+	// Now is the clock by which messages expire.
+	Now func() time.Time
 	// MaxPolls bounds the receives that are open at once.
 	MaxPolls int
 	// Linger is how long the instance stays in a queue's group after the last receive.

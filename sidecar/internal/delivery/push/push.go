@@ -25,6 +25,8 @@ type Options struct {
 	Kafka      []kgo.Opt
 	Log        *slog.Logger
 	MaxDelay   time.Duration
+	// Now is the clock by which messages expire.
+	Now func() time.Time
 	// Member has further options for the consumer of a queue.
 	Member func(*router.Queue) []kgo.Opt
 	// LeaveAfter is how long all of a queue's URLs may be down before its partitions go to other instances.
@@ -103,7 +105,7 @@ func (p *pusher) run(ctx context.Context) error {
 	for p.pool.await(ctx, p.pool.hasRoom) {
 		p.pool.rejoin()
 		consumer, err := client.NewConsumer(client.Config{
-			Deployment: p.Deployment, Queue: *q, Logger: p.Log,
+			Deployment: p.Deployment, Queue: *q, Logger: p.Log, Now: p.Now,
 			Prefetch: q.Push.Prefetch*len(q.Push.URLs) + maxSetAside,
 			Timeout:  math.MaxInt64, // a request has its own, and a message that is set aside must spend no attempt
 		}, slices.Concat(p.Kafka, p.Member(q))...)
