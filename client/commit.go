@@ -39,9 +39,9 @@ type claim struct {
 	suspectTo int64
 }
 
-func (p *partition) claimed() bool { return p.queue.at(0).Offset < p.limit }
+func (p *partition) claimed() bool { return p.queue.at(0).original.Offset < p.limit }
 
-func (m *Message) suspect() bool { return m.Offset < m.from.suspectTo }
+func (m *Message) suspect() bool { return m.original.Offset < m.from.suspectTo }
 
 func claimedTo(metadata *string) int64 {
 	if metadata != nil {

@@ -89,11 +89,11 @@ func (c *Consumer) resume(p *partition) {
 	c.kafka.ResumeFetchPartitions(map[string][]int32{p.topic: {p.number}})
 }
 
-// read makes messages, in one allocation, of the records that are for this queue.
+// read makes messages, in a few allocations, of the records that are for this queue.
 func (c *Consumer) read(records []*kgo.Record) []Message {
 	q := &c.cfg.Queue
 	shared := q.Shared() && records[0].Topic == q.Topic
-	messages := make([]Message, len(records))
+	messages, copies := make([]Message, len(records)), copierFor(records...)
 	n, ahead := 0, max(time.Until(c.cfg.Now()).Round(time.Millisecond), 0) // a producer's timestamp is by the machine's clock
 	for _, r := range records {
 		if r.Attrs.IsControl() {
@@ -107,6 +107,7 @@ func (c *Consumer) read(records []*kgo.Record) []Message {
 		m := &messages[n]
 		n++
 		m.Record, m.expiresMs = r, never
+		copies.copy(&m.original, r)
 		if q.TTL != nil && r.Timestamp.UnixMilli() > 0 {
 			m.expiresMs = r.Timestamp.Add(ahead).Add(time.Duration(*q.TTL)).UnixMilli()
 		}

@@ -29,12 +29,12 @@ func (c *Consumer) ordersKeys(m *Message) bool {
 // takesKey reports whether a message waits for the one before it with its key. After a crash, a gated queue's
 // partition can have several of one key, of which all but the last have been answered.
 func (c *Consumer) takesKey(m *Message) bool {
-	if len(m.Key) == 0 {
+	if len(m.original.Key) == 0 {
 		return false
 	} else if !m.gated || c.cfg.OrderByKey && !m.retry {
 		return c.cfg.OrderByKey && !m.retry
 	}
-	_, busy := m.from.keys[string(m.Key)]
+	_, busy := m.from.keys[string(m.original.Key)]
 	return m.suspect() || busy && !c.cfg.OrderByKey
 }
 

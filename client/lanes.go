@@ -1,7 +1,6 @@
 package client
 
 import (
-
 	"github.com/tarry/tarry/router"
 )
 
@@ -129,7 +128,7 @@ func (c *Consumer) admit(p *partition) *Message {
 	m.mark = p.takenBytes
 	p.takenBytes += int64(m.cost)
 	p.taken++
-	if m.Offset >= p.renewAt {
+	if m.original.Offset >= p.renewAt {
 		p.renewAt = never
 		signal(c.commitNow)
 	}

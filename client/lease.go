@@ -59,7 +59,7 @@ func (c *Consumer) secure(ctx context.Context, length time.Duration, messages []
 		}
 		c.requestLease(m, length)
 		m.notice.needsLease = true
-		m.from.awaitedTo = max(m.from.awaitedTo, m.Offset+1)
+		m.from.awaitedTo = max(m.from.awaitedTo, m.original.Offset+1)
 	}
 	err := c.await(ctx, func() bool {
 		for ; len(messages) > 0; messages = messages[1:] {
@@ -68,8 +68,8 @@ func (c *Consumer) secure(ctx context.Context, length time.Duration, messages []
 			if m.oversize() {
 				continue
 			}
-			if m.notice.queued || p.committed <= m.Offset && !p.gone && (!p.stuck() || p.position() > m.Offset) {
-				if p.position() > m.Offset && !m.notice.queued && !p.leaving {
+			if m.notice.queued || p.committed <= m.original.Offset && !p.gone && (!p.stuck() || p.position() > m.original.Offset) {
+				if p.position() > m.original.Offset && !m.notice.queued && !p.leaving {
 					signal(c.commitNow)
 				}
 				return c.closed
@@ -135,7 +135,7 @@ func (c *Consumer) watch(m *Message) {
 			c.requestLease(m, m.notice.length)
 		}
 	case p.gone:
-	case age > slowAfter, p.outgrown(m, pinBytes), m.Offset < p.awaitedTo && (age > 0 || m.sinceAt == never):
+	case age > slowAfter, p.outgrown(m, pinBytes), m.original.Offset < p.awaitedTo && (age > 0 || m.sinceAt == never):
 		c.requestLease(m, 0)
 	}
 }

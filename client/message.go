@@ -12,16 +12,18 @@ import (
 
 const never = math.MaxInt64
 
-// A Message is one delivery. Do not change its Record: a retry is made from it.
+// A Message is one delivery. Its Record is the receiver's to change, or to produce elsewhere: retries, dead letters
+// and commits are made from a copy.
 //
 // Its methods are safe for concurrent use and do not wait for Kafka: the consumer keeps trying, and does not
 // commit past the message meanwhile. The first of Ack, Nack and Reject counts.
 type Message struct {
 	*kgo.Record
 
+	original  kgo.Record // as it was fetched; the consumer reads only this
 	from      *partition
 	expiresMs int64
-	cost      int32 // bytes of memory, roughly
+	cost      int32 // bytes, roughly
 	retry     bool
 	gated     bool // a gate keeps it, and waits for its outcome
 
@@ -56,13 +58,13 @@ func (m *Message) leasing() bool { return m.notice != nil && m.notice.length > 0
 // Receipt names this delivery. Once the message is leased, [Receipts] can settle it by that name.
 func (m *Message) Receipt() string {
 	if m.gated {
-		return string(text(m.Record, header.Gate))
+		return string(text(&m.original, header.Gate))
 	}
-	return place(m.Record)
+	return place(&m.original)
 }
 
 // Attempt counts the deliveries of the message, from 1.
-func (m *Message) Attempt() int { return Attempt(m.Record) }
+func (m *Message) Attempt() int { return Attempt(&m.original) }
 
 // Ack finishes the message.
 func (m *Message) Ack() { m.settle(ack) }
@@ -97,6 +99,9 @@ func (m *Message) Requeue() {
 		m.state = out
 		c.out++
 		c.hold(m)
+	}
+	if m.state == out {
+		m.restore()
 	}
 	c.requeue(m)
 }
@@ -135,7 +140,7 @@ func (c *Consumer) requeue(m *Message) {
 	}
 	if m.leasing() || !m.from.leaving {
 		l := m.from.lane
-		i := slices.IndexFunc(l.front, func(other *Message) bool { return other.from == m.from && other.Offset > m.Offset })
+		i := slices.IndexFunc(l.front, func(other *Message) bool { return other.from == m.from && other.original.Offset > m.original.Offset })
 		if i < 0 {
 			i = len(l.front)
 		}

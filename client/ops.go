@@ -104,12 +104,12 @@ func omitted(inbox string, key []byte) *kgo.Record {
 // carry copies a message for Tarry. One that was produced straight to the queue's topic may have headers
 // that would make the copy invalid, and lack those that a retry depends on.
 func carry(m *Message, topic string, q *router.Queue) *kgo.Record {
-	r := &kgo.Record{Topic: topic, Key: m.Key, Value: m.Value, Headers: make([]kgo.RecordHeader, 0, len(m.Headers)+8)}
+	r := &kgo.Record{Topic: topic, Key: m.original.Key, Value: m.original.Value, Headers: make([]kgo.RecordHeader, 0, len(m.original.Headers)+8)}
 	priority, keepPriority := priorityOf(m, q)
-	_, hasExpiry := whole(m.Record, header.Expires)
-	attempt, _ := whole(m.Record, header.Attempt)
-	hasOrigin := len(text(m.Record, header.Origin)) > 0
-	for _, h := range m.Headers {
+	_, hasExpiry := whole(&m.original, header.Expires)
+	attempt, _ := whole(&m.original, header.Attempt)
+	hasOrigin := len(text(&m.original, header.Origin)) > 0
+	for _, h := range m.original.Headers {
 		keep := header.Travels(h.Key) || header.Added(h.Key)
 		switch {
 		case header.Is(h.Key, header.Queue), header.Is(h.Key, header.Gate):
@@ -134,14 +134,14 @@ func carry(m *Message, topic string, q *router.Queue) *kgo.Record {
 		add(r, header.Expires, number(m.expiresMs))
 	}
 	if !hasOrigin {
-		add(r, header.Origin, []byte(place(m.Record)))
+		add(r, header.Origin, []byte(place(&m.original)))
 	}
 	return r
 }
 
 // priorityOf gives a priority that leads back to the message's lane, and whether it is the record's own.
 func priorityOf(m *Message, q *router.Queue) (priority uint8, own bool) {
-	n, ok := whole(m.Record, header.Priority)
+	n, ok := whole(&m.original, header.Priority)
 	if ok && n <= 255 {
 		priority, own = uint8(n), true
 	}

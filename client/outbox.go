@@ -153,7 +153,7 @@ func (c *Consumer) write(o *outgoing) *kgo.Record {
 	if o.copies() {
 		priority, _ := priorityOf(o.m, q)
 		r := carry(o.m, q.TopicFor(priority, true), q)
-		r.Partition = o.m.Partition // where the rest of its key is
+		r.Partition = o.m.original.Partition // where the rest of its key is
 		add(r, header.Queue, []byte(q.Name))
 		return r
 	}
@@ -164,7 +164,7 @@ func (c *Consumer) write(o *outgoing) *kgo.Record {
 	if o.whole {
 		return o.op.onto(carry(o.m, c.inbox, q), q.Name, receipt)
 	}
-	return o.op.onto(omitted(c.inbox, o.m.Key), q.Name, receipt)
+	return o.op.onto(omitted(c.inbox, o.m.original.Key), q.Name, receipt)
 }
 
 func (c *Consumer) delivered(batch []outgoing, sentAt time.Duration) {

@@ -41,7 +41,7 @@ func (c *Consumer) forgoLease(m *Message) {
 // whether Kafka has the dead letter.
 func (c *Consumer) deadLetter(ctx context.Context, m *Message, outcome *op) bool {
 	q := &c.cfg.Queue
-	earlier, _ := dlq.Read(m.Headers)
+	earlier, _ := dlq.Read(m.original.Headers)
 	death := dlq.Death{Reason: dlq.Rejected, Error: outcome.reason, Count: earlier.Count + 1, Time: c.cfg.Now(), Queue: q.Name}
 	if outcome == expired {
 		death.Reason, death.Error = dlq.Expired, "expired before a consumer took it"
@@ -59,7 +59,7 @@ func (c *Consumer) deadLetter(ctx context.Context, m *Message, outcome *op) bool
 		}
 		r := carry(m, topic, q)
 		r.Headers = death.Mark(slices.DeleteFunc(r.Headers, func(h kgo.RecordHeader) bool { return header.Is(h.Key, header.Expires) }))
-		r.Partition = m.Partition
+		r.Partition = m.original.Partition
 		err := c.writeIfExists(ctx, r)
 		if err == nil {
 			c.cfg.Logger.Warn("a message is too large for the inbox, and became a dead letter", "receipt", m.Receipt(), "inbox", c.inbox, "topic", topic)

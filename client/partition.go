@@ -1,6 +1,6 @@
 package client
 
-// Bounds on each partition, in bytes of memory.
+// Bounds on each partition, in bytes of records. Memory holds each twice, for the receiver and as the original.
 const (
 	recordOverhead = 256
 	pauseBytes     = 4 << 20  // fetched and not yet taken: stop fetching
@@ -38,7 +38,7 @@ type partition struct {
 // position is the offset that may be committed.
 func (p *partition) position() int64 {
 	if p.window.len() > 0 {
-		return p.window.at(0).Offset
+		return p.window.at(0).original.Offset
 	}
 	return p.ahead(0)
 }
@@ -46,7 +46,7 @@ func (p *partition) position() int64 {
 // ahead is the offset of the message that will be taken after n others, or a guess if it is not fetched yet.
 func (p *partition) ahead(n int) int64 {
 	if n < p.queue.len() {
-		return p.queue.at(n).Offset
+		return p.queue.at(n).original.Offset
 	}
 	return p.fetchedTo + int64(n-p.queue.len())
 }
@@ -75,11 +75,11 @@ func (p *partition) outgrown(m *Message, limit int64) bool {
 
 // claimKey reports whether m is first in line for its key, and otherwise puts it in that line.
 func (p *partition) claimKey(m *Message) bool {
-	if line, busy := p.keys[string(m.Key)]; busy {
-		p.keys[string(m.Key)] = append(line, m)
+	if line, busy := p.keys[string(m.original.Key)]; busy {
+		p.keys[string(m.original.Key)] = append(line, m)
 		return false
 	}
-	p.keys[string(m.Key)], m.ownsKey = nil, true
+	p.keys[string(m.original.Key)], m.ownsKey = nil, true
 	return true
 }
 
@@ -89,19 +89,19 @@ func (c *Consumer) releaseKey(m *Message) {
 	}
 	m.ownsKey = false
 	p := m.from
-	line := p.keys[string(m.Key)]
+	line := p.keys[string(m.original.Key)]
 	if len(line) == 0 || p.leaving {
-		delete(p.keys, string(m.Key))
+		delete(p.keys, string(m.original.Key))
 		return
 	}
 	next := line[0]
 	if !c.cfg.OrderByKey && !next.suspect() { // the repeats are over, and the gate keeps what order there is to be
-		delete(p.keys, string(m.Key))
+		delete(p.keys, string(m.original.Key))
 		p.lane.front = append(p.lane.front, line...)
 		return
 	}
 	line[0], next.ownsKey = nil, true
-	p.keys[string(m.Key)] = line[1:]
+	p.keys[string(m.original.Key)] = line[1:]
 	p.lane.front = append(p.lane.front, next)
 }
 

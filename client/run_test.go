@@ -46,6 +46,25 @@ func TestHandlerOutcomes(t *testing.T) {
 	r.awaitNoLag("jobs") // which ends in a transaction marker
 }
 
+func TestRequeueUndoesChangesToTheRecord(t *testing.T) {
+	r := deploy(t, jobs)
+	r.send("jobs", "whole")
+	c := r.consumer(client.Config{})
+	for range 2 {
+		m := r.expect(c, "whole", 1)
+		clear(m.Value)
+		m.Topic, m.Offset = "elsewhere", 99 // as producing it would
+		m.Requeue()
+	}
+	m := r.expect(c, "whole", 1)
+	m.Offset = 99
+	if m.Receipt() != "jobs/0/0" {
+		t.Errorf("the receipt is %s", m.Receipt())
+	}
+	m.Ack()
+	r.awaitNoLag("jobs")
+}
+
 func TestAckedMessagesWriteNothing(t *testing.T) {
 	r := deploy(t, jobs)
 	r.send("jobs", numbers(5000)...)
