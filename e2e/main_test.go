@@ -38,6 +38,12 @@ func TestMain(m *testing.M) {
 	if args := os.Args[1:]; len(args) > 3 && args[0] == asConsumer {
 		fmt.Fprintln(os.Stderr, "consumer:", consumerMain(args[1], args[2], args[3:]))
 		os.Exit(1)
+	} else if len(args) == 1 && args[0] == asDriver {
+		if err := driverMain(); err != nil {
+			fmt.Fprintln(os.Stderr, "driver:", err)
+			os.Exit(1)
+		}
+		return
 	}
 	// If run returns nil, the test binary exits with the result of m.Run.
 	if err := run(m); err != nil {
