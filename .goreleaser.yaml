@@ -20,7 +20,7 @@ archives:
       - README.md
       - docs
       - configs/*.{yaml,json}
-      - configs/kubernetes
+      - configs/helm
       - configs/monitoring
 
 checksum:
