@@ -38,7 +38,7 @@ func TestFixturesStillRead(t *testing.T) {
 				}
 			}
 		}
-		l, ok := letterOf(set.Records("dlq")[0])
+		l, ok := Topic{}.letterOf(set.Records("dlq")[0])
 		if !ok || !reflect.DeepEqual(l.Death, death) || l.Origin != "orders/1/42" || string(l.Key) != "key" || string(l.Value) != "value" {
 			t.Errorf("got %+v", l)
 		}

@@ -90,6 +90,9 @@ func (d *dialect) number(hs []kgo.RecordHeader, name string, width int) (n int64
 
 // describes reports whether a header is one with which this format's writer describes a death.
 func (f Format) describes(name string) bool {
+	if f == Share {
+		return strings.HasPrefix(name, shareDialect.prefix)
+	}
 	for _, d := range dialects {
 		if d.format == f && strings.HasPrefix(name, d.prefix) {
 			return true

@@ -77,10 +77,8 @@ func (t Topic) Groups(ctx context.Context, q Query) (Grouping, error) {
 		return Grouping{}, err
 	}
 	count := func(g *grouper) error {
-		return v.letters(ctx, q.From, func(l *Letter) error {
-			if (l.State == Dead || q.All) && t.selects(&q.Filter, l) {
-				g.add(&l.Death)
-			}
+		return v.letters(ctx, q, false, func(l *Letter) error {
+			g.add(&l.Death)
 			return nil
 		})
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/router"
 )
 
 // A Position is a record's place in a dead-letter topic. It is written partition/offset.
@@ -51,10 +52,12 @@ const (
 	Tarry   Format = "tarry"
 	Spring  Format = "spring"
 	Connect Format = "connect"
+	Share   Format = "share" // the broker, for a share group
 )
 
 // A Letter is one dead letter. Those of Spring Kafka and Kafka Connect have the reason Rejected, and as
-// their target the topic from which they were being consumed.
+// their target the topic from which they were being consumed. So has a share group's, unless it is a queue's,
+// or was delivered too often, which is the reason Attempts.
 type Letter struct {
 	Position
 	Death
@@ -63,16 +66,30 @@ type Letter struct {
 	// Origin is the topic/partition/offset of the record that first brought the message, if that is known.
 	Origin string
 
-	// Key, Value and Headers are the record's. Nil is null, which differs from empty.
+	// Key, Value and Headers are the record's. Nil is null, which differs from empty. A share group's letter has those
+	// of its original, and then the broker's headers.
 	Key, Value []byte
 	Headers    []kgo.RecordHeader
+
+	// ShareGroup and Original are set in the format Share, as far as the letter names them.
+	ShareGroup string
+	Original   Original
+	// Missing is what the broker did not copy, if the original cannot be read, and WhyMissing the cause.
+	Missing    Part
+	WhyMissing error
+
+	queue *router.Queue // whose share group it is
+	// partial says that its original has yet to be fetched.
+	partial bool
 }
 
 // letterOf reports whether a record is a dead letter. The letter points into the record.
-func letterOf(r *kgo.Record) (Letter, bool) {
+func (t Topic) letterOf(r *kgo.Record) (Letter, bool) {
 	l := Letter{Position: Position{r.Partition, r.Offset}, Format: Tarry, Key: r.Key, Value: r.Value, Headers: r.Headers}
 	var ok bool
-	if l.Death, ok = Read(r.Headers); ok {
+	if diedInShareGroup(r.Headers) {
+		t.readShare(&l)
+	} else if l.Death, ok = Read(r.Headers); ok {
 		origin, _ := header.Last(r.Headers, header.Origin)
 		l.Origin = string(origin)
 	} else if !l.readForeign() {
@@ -121,12 +138,15 @@ type Filter struct {
 	At []Position
 }
 
-func (f *Filter) matches(l *Letter) bool {
+func (f *Filter) matchesKey(l *Letter) bool { return f.Key == nil || sameBytes(f.Key, l.Key) }
+
+func (f *Filter) matchesID(l *Letter) bool { return f.ID == "" || l.hadID(f.ID) }
+
+// matchesDeath has the conditions that do not depend on the message.
+func (f *Filter) matchesDeath(l *Letter) bool {
 	return (len(f.Reasons) == 0 || slices.Contains(f.Reasons, l.Reason)) &&
 		(f.Since.IsZero() || !l.Time.Before(f.Since)) &&
 		(f.Until.IsZero() || l.Time.Before(f.Until)) &&
-		(f.Key == nil || l.Key != nil && bytes.Equal(f.Key, l.Key)) &&
-		(f.ID == "" || l.hadID(f.ID)) &&
 		(f.Error == "" || strings.Contains(strings.ToLower(l.Error), strings.ToLower(f.Error))) &&
 		(len(f.At) == 0 || slices.Contains(f.At, l.Position)) &&
 		(f.Group == "" || f.Group == l.group())
@@ -149,5 +169,5 @@ func (l *Letter) ID() string {
 // retried reports whether the record is a later delivery of a message that its topic has already.
 func (l *Letter) retried() bool {
 	attempt, _ := strconv.Atoi(l.text(header.Attempt))
-	return attempt > 1
+	return attempt > 1 && l.Format != Share
 }

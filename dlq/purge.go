@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // PurgeOptions say which letters to purge.
@@ -27,21 +26,19 @@ func (t Topic) Purge(ctx context.Context, o PurgeOptions) (Report, error) {
 	defer r.close()
 
 	firstKept := map[int32]int64{}
-	err = r.walk(ctx, func(record *kgo.Record) error {
-		switch l, ok := r.letter(record); {
-		case ok && l.State != Dead:
-		case ok && t.selects(&o.Filter, &l):
-			if r.stage(&l, nil); len(r.staged) >= 10*maxBatchLetters {
-				return r.commit(ctx)
-			}
-		default:
-			if _, found := firstKept[record.Partition]; !found {
-				firstKept[record.Partition] = record.Offset
-			}
+	s := selection{view: r.view, query: Query{Filter: o.Filter}}
+	s.visit = func(l *Letter) error {
+		if r.stage(l, nil); len(r.staged) >= 10*maxBatchLetters {
+			return r.commit(ctx)
 		}
 		return nil
-	})
-	if err == nil {
+	}
+	s.pass = func(at Position) {
+		if first, found := firstKept[at.Partition]; !found || at.Offset < first {
+			firstKept[at.Partition] = at.Offset
+		}
+	}
+	if err = s.of(ctx, r.walk); err == nil {
 		err = r.commit(ctx)
 	}
 	if err != nil {

@@ -71,11 +71,8 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 		sleep.For(ctx, pace.ReserveN(time.Now(), len(r.staged)).Delay())
 		return r.commit(ctx)
 	}
-	err = r.walk(ctx, func(record *kgo.Record) error {
-		l, ok := r.letter(record)
-		if !ok || l.State != Dead || !t.selects(&o.Filter, &l) {
-			return nil
-		}
+	s := selection{view: r.view, query: Query{Filter: o.Filter}, whole: true}
+	s.visit = func(l *Letter) error {
 		r.stageReplay(l.detached(), &o)
 		switch {
 		case o.Limit > 0 && r.report.Done+len(r.staged) >= o.Limit:
@@ -84,8 +81,8 @@ func (t Topic) Replay(ctx context.Context, o ReplayOptions) (Report, error) {
 			return flush()
 		}
 		return nil
-	})
-	if err == nil {
+	}
+	if err = s.of(ctx, r.walk); err == nil {
 		err = flush()
 	}
 	if err == nil {

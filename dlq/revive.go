@@ -20,11 +20,19 @@ func (t Topic) revive(l *Letter, o *ReplayOptions) ([]kgo.RecordHeader, error) {
 	if err := l.checkIsMessage(); err != nil {
 		return nil, err
 	}
+	if l.Format == Share {
+		if err := l.checkShare(o); err != nil {
+			return nil, err
+		}
+	}
 	hs := slices.DeleteFunc(slices.Clone(l.Headers), func(h kgo.RecordHeader) bool { return !l.keeps(h) })
 	add := func(name, value string) { hs = append(hs, kgo.RecordHeader{Key: name, Value: []byte(value)}) }
 	add(header.Op, header.OpReplay)
 	if l.Format != Tarry && l.Origin != "" && l.text(header.Origin) == "" {
 		add(header.Origin, l.Origin)
+	}
+	if l.Format == Share {
+		add(header.DeathCount, strconv.Itoa(l.Count))
 	}
 
 	var source Defaults
@@ -110,7 +118,9 @@ func (l *Letter) keeps(h kgo.RecordHeader) bool {
 		return false // or one that died in a loop would again, though the loop is mended
 	case header.Is(h.Key, header.Key):
 		return l.refused()
-	case header.IsAny(h.Key, header.Origin, header.OriginID, header.IDSource, header.DeathCount), header.OfLink(h.Key):
+	case header.Is(h.Key, header.DeathCount):
+		return l.Format != Share // whose count lacks this death
+	case header.IsAny(h.Key, header.Origin, header.OriginID, header.IDSource), header.OfLink(h.Key):
 		return true
 	}
 	return header.Travels(h.Key) && !l.Format.describes(h.Key)

@@ -47,7 +47,7 @@ func TestRevive(t *testing.T) {
 		{death: Death{Reason: Gap}, o: ReplayOptions{To: "t", IgnoreBadTime: true}, want: "skip: gap"},
 	} {
 		c.death.Count, c.death.Time = 2, time.UnixMilli(1_800_000_000_000)
-		l, _ := letterOf(&kgo.Record{Headers: c.death.Mark(headers(strings.Fields(strings.ReplaceAll(c.headers, "=", " "))...))})
+		l, _ := Topic{}.letterOf(&kgo.Record{Headers: c.death.Mark(headers(strings.Fields(strings.ReplaceAll(c.headers, "=", " "))...))})
 		hs, err := topic.revive(&l, &c.o)
 		if why, skip := strings.CutPrefix(c.want, "skip: "); skip != (err != nil) || skip && !strings.Contains(err.Error(), why) || !skip && spelled(hs) != c.want {
 			t.Errorf("%s, %s:\n got %s (%v)\nwant %s", c.death.Reason, c.headers, spelled(hs), err, c.want)
@@ -69,7 +69,7 @@ func TestForeignLetters(t *testing.T) {
 		Spring:  foreignLetters("orders", "\x00\x00\x00\x03", "\x00\x00\x00\x00\x00\x00\x01\x02", "bad")[Spring],
 		Connect: foreignLetters("orders", "3", "258", "bad")[Connect],
 	} {
-		l, _ := letterOf(&kgo.Record{Headers: hs})
+		l, _ := Topic{}.letterOf(&kgo.Record{Headers: hs})
 		revived, err := Topic{}.revive(&l, &ReplayOptions{})
 		if want := "own=1 tarry-op=replay tarry-origin=orders/3/258 tarry-target=orders"; err != nil || spelled(revived) != want ||
 			l.Format != format || l.Error != "x.Boom: bad" {
@@ -83,7 +83,7 @@ func FuzzForeignLetters(f *testing.F) {
 	f.Add("a/b", "\xff\xff\xff\xff", "", "\xff")
 	f.Fuzz(func(t *testing.T, topic, partition, offset, message string) {
 		for _, hs := range foreignLetters(topic, partition, offset, message) {
-			l, ok := letterOf(&kgo.Record{Headers: hs})
+			l, ok := Topic{}.letterOf(&kgo.Record{Headers: hs})
 			if !ok || !utf8.ValidString(l.Error) || len(l.Error) > MaxErrorBytes || strings.Contains(l.Origin, "/-") {
 				t.Fatalf("%+v", l)
 			}

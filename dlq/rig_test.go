@@ -53,13 +53,19 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(broker.Close)
 	must(t, broker.EnsureTopics("tarry.inbox", "tarry.replayed", "other"))
 	must(t, broker.CreateTopic("tarry.dlq", 2, nil))
-	kafka := []kgo.Opt{kgo.SeedBrokers(broker.Addr())}
+	r := connectRig(t, broker.Addr())
+	r.broker = broker
+	return r
+}
+
+func connectRig(t *testing.T, addr string) *rig {
+	kafka := []kgo.Opt{kgo.SeedBrokers(addr)}
 	client, err := kgo.NewClient(kafka[0], kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(8<<20))
 	must(t, err)
 	t.Cleanup(client.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	return &rig{T: t, Topic: Topic{Kafka: kafka}, ctx: ctx, broker: broker, client: client}
+	return &rig{T: t, Topic: Topic{Kafka: kafka}, ctx: ctx, client: client}
 }
 
 func (r *rig) produce(records ...*kgo.Record) {

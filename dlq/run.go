@@ -27,6 +27,8 @@ type Report struct {
 	// Skipped counts selected letters that could not be replayed, and stay dead. Skips has the first few.
 	Skipped int
 	Skips   []Skip
+	// WithoutHeaders counts those of Done that had only the key and value which the broker had copied.
+	WithoutHeaders int
 	// Deleted counts the offsets that a purge removed from Kafka.
 	Deleted int64
 	// Scanned of the topic's Total offsets have been looked at.
@@ -67,9 +69,10 @@ type run struct {
 
 // A staged letter is purged, or replayed if it has a record.
 type staged struct {
-	at     Position
-	reason Reason
-	record *kgo.Record
+	at      Position
+	reason  Reason
+	record  *kgo.Record
+	missing Part
 }
 
 func (t Topic) inboxTopic() string { return t.deployment() + ".inbox" }
@@ -154,7 +157,7 @@ func (r *run) tell() {
 }
 
 func (r *run) stage(l *Letter, record *kgo.Record) {
-	r.staged = append(r.staged, staged{l.Position, l.Reason, record})
+	r.staged = append(r.staged, staged{l.Position, l.Reason, record, l.Missing})
 }
 
 func (r *run) skip(at Position, why error) {
@@ -179,7 +182,9 @@ func (r *run) commit(ctx context.Context) error {
 		}
 	}
 	for _, s := range r.staged {
-		countReason(r.report.Reasons, s.reason)
+		if countReason(r.report.Reasons, s.reason); s.record != nil && s.missing != "" {
+			r.report.WithoutHeaders++
+		}
 	}
 	r.report.Done += len(r.staged)
 	r.staged, r.bytes = nil, 0

@@ -37,6 +37,16 @@ func (t Topic) look(ctx context.Context) (*view, error) {
 	return v, v.readMarks(ctx, kadm.NewClient(client))
 }
 
+// Pinned returns the topic without the letters that come after this call. It is for a replay of several topics, where a
+// letter of the first may die again into the next.
+func (t Topic) Pinned(ctx context.Context) (Topic, error) {
+	v, err := t.look(ctx)
+	if err == nil {
+		t.pinned = v.spans
+	}
+	return t, err
+}
+
 // measure returns a view whose marks are still to be read.
 func (t Topic) measure(ctx context.Context, admin *kadm.Client) (*view, error) {
 	details, err := admin.ListTopics(ctx, t.name())
@@ -50,6 +60,11 @@ func (t Topic) measure(ctx context.Context, admin *kadm.Client) (*view, error) {
 	if err != nil {
 		return nil, topicError(t.name(), err)
 	}
+	for i := range spans {
+		if i < len(t.pinned) {
+			spans[i].End = min(spans[i].End, t.pinned[i].End)
+		}
+	}
 	return &view{Topic: t, spans: spans, marks: newMarks(t.name(), details[t.name()].ID)}, nil
 }
 
@@ -60,18 +75,8 @@ func topicError(topic string, err error) error {
 	return fmt.Errorf("topic %s: %w", topic, err)
 }
 
-// letters visits the view's dead letters from a position on. A letter is valid only during its visit.
-func (v *view) letters(ctx context.Context, from Position, visit func(*Letter) error) error {
-	return v.records(ctx, from, func(r *kgo.Record) error {
-		if l, ok := v.letter(r); ok {
-			return visit(&l)
-		}
-		return nil
-	})
-}
-
 func (v *view) letter(r *kgo.Record) (Letter, bool) {
-	l, ok := letterOf(r)
+	l, ok := v.letterOf(r)
 	l.State = v.marks.state(l.Position)
 	return l, ok
 }

@@ -16,7 +16,7 @@ func TestARefusedRecordFromSpringIsFoundByItsIDAndKeepsItsDelay(t *testing.T) {
 		{Key: header.Target, Value: []byte(`"orders"`)},
 		{Key: "spring_json_header_types", Value: []byte(`{"tarry-delay":"java.time.Duration","tarry-id":"java.util.UUID","tarry-target":"shop.Topic"}`)},
 	}}
-	if !(&Filter{ID: "a"}).matches(l) {
+	if !(&Filter{ID: "a"}).matchesID(l) {
 		t.Error("its id does not find it")
 	}
 	hs, err := Topic{}.revive(l, &ReplayOptions{})

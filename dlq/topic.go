@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/kafka"
+	"github.com/tarry/tarry/router"
 )
 
 // ErrNotFound means that a topic does not exist, or has no dead letter at a position.
@@ -35,6 +36,14 @@ type Topic struct {
 	// DelayLevels is RocketMQ's table if nil. Source, which may be nil, gives a source topic's settings.
 	DelayLevels []time.Duration
 	Source      func(topic string) Defaults
+
+	// QueueOf returns the queue, if any, for which a share group reads a topic. If it is nil, that is Queue where both have its name.
+	QueueOf func(group, topic string) *router.Queue
+	// MayRead says from which topics the originals of other share groups' letters may be fetched. If it is nil, that is
+	// those that do not start with "<Deployment>.". Kafka's own are never read.
+	MayRead func(topic string) bool
+
+	pinned []kafka.Span
 }
 
 // Defaults are what a source gives the records that say nothing themselves.
@@ -54,8 +63,8 @@ func (t Topic) own() bool {
 	return t.name() == t.deployment()+".dlq" || t.Queue != "" && !t.Forwarded && t.name() == t.Queue+".dlq"
 }
 
-func (t Topic) selects(f *Filter, l *Letter) bool {
-	return (t.Queue == "" || l.Queue == t.Queue) && (!t.Forwarded || !l.retried()) && f.matches(l)
+func (t Topic) holds(l *Letter) bool {
+	return (t.Queue == "" || l.Queue == t.Queue) && (!t.Forwarded || !l.retried())
 }
 
 // A Query asks for one page of letters, which come by partition and then by offset.
@@ -85,10 +94,7 @@ func (t Topic) List(ctx context.Context, q Query) (page Page, err error) {
 		return Page{}, err
 	}
 	bytes := 0
-	err = v.letters(ctx, q.From, func(l *Letter) error {
-		if l.State != Dead && !q.All || !t.selects(&q.Filter, l) {
-			return nil
-		}
+	err = v.letters(ctx, q, true, func(l *Letter) error {
 		if len(page.Letters) >= cmp.Or(max(q.Limit, 0), 100) || bytes >= maxPageBytes {
 			page.Next = &Position{l.Partition, l.Offset}
 			return errEnough
@@ -107,10 +113,8 @@ func (t Topic) Count(ctx context.Context, q Query) (map[Reason]int, error) {
 		return nil, err
 	}
 	counts := map[Reason]int{}
-	return counts, v.letters(ctx, q.From, func(l *Letter) error {
-		if (l.State == Dead || q.All) && t.selects(&q.Filter, l) {
-			countReason(counts, l.Reason)
-		}
+	return counts, v.letters(ctx, q, false, func(l *Letter) error {
+		countReason(counts, l.Reason)
 		return nil
 	})
 }
@@ -134,10 +138,8 @@ func (t Topic) Get(ctx context.Context, at Position) (Letter, error) {
 		v.spans[i].End = min(v.spans[i].End, at.Offset+1)
 	}
 	var found *Letter
-	err = v.letters(ctx, at, func(l *Letter) error {
-		if t.selects(&Filter{}, l) {
-			found = new(l.detached())
-		}
+	err = v.letters(ctx, Query{From: at, All: true}, true, func(l *Letter) error {
+		found = new(l.detached())
 		return nil
 	})
 	switch {

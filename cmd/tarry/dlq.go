@@ -19,7 +19,8 @@ func newDLQCommand(out *output) *cobra.Command {
 		Use:   "dlq",
 		Short: "List, show, replay and purge dead letters",
 		Long: `The dlq commands work on <name>.dlq, on a queue's dead letters with --queue, or on
-any topic with --topic, including those written by Spring Kafka and Kafka Connect.`,
+any topic with --topic, including those written by Spring Kafka and Kafka Connect,
+and by the broker for share groups.`,
 		Example: `  tarry dlq list --queue billing --groups
   tarry dlq show --queue billing 0/42
   tarry dlq replay --queue billing --reason attempts --since 2h --rate 100 --yes

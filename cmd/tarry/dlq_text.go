@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/apitypes"
 )
 
@@ -39,6 +40,14 @@ func shortened(text string, most int) string {
 
 func letterPosition(l apitypes.DeadLetterSummary) string {
 	return fmt.Sprintf("%d/%d", l.Partition, l.Offset)
+}
+
+// letterPart tells a key or value that is unknown from one that is null.
+func letterPart(l apitypes.DeadLetterSummary, text *string, binary []byte) string {
+	if l.Missing == dlq.RecordPart {
+		return "(missing)"
+	}
+	return quotePayload(text, binary)
 }
 
 func letterDestination(l apitypes.DeadLetterSummary) string {
@@ -87,9 +96,10 @@ func describeLetters(f apitypes.DeadLetterFilter, page apitypes.DeadLetterPage) 
 	rows := [][]string{{"TOPIC", "AT", "DIED", "STATE", "REASON", "GOING TO", "ID", "KEY", "ERROR"}}
 	for _, l := range page.Items {
 		rows = append(rows, []string{l.Topic, letterPosition(l), l.Time.Format(time.RFC3339), string(l.State), shortened(escaped(l.Reason), 20),
-			shortened(letterDestination(l), 40), cmp.Or(shortened(escaped(l.ID), 40), "-"), shortened(quotePayload(l.Key, l.KeyBase64), 30), shortened(escaped(l.Error), 100)})
+			shortened(letterDestination(l), 40), cmp.Or(shortened(escaped(l.ID), 40), "-"), shortened(letterPart(l, l.Key, l.KeyBase64), 30), shortened(escaped(l.Error), 100)})
 	}
-	if severalTopics := page.Forwarding != nil || f.ID != "" && f.Queue+f.Topic == ""; !severalTopics {
+	fromBroker := slices.ContainsFunc(page.Items, func(l apitypes.DeadLetterSummary) bool { return l.Format == dlq.Share })
+	if severalTopics := fromBroker && f.Topic == "" || page.Forwarding != nil || f.ID != "" && f.Queue+f.Topic == ""; !severalTopics {
 		for i := range rows {
 			rows[i] = rows[i][1:]
 		}
@@ -129,22 +139,32 @@ func describeLetterGroups(f apitypes.DeadLetterFilter, found apitypes.DeadLetter
 }
 
 func describeLetter(l apitypes.DeadLetterRecord) string {
+	writer := string(l.Format)
+	if l.Format == dlq.Share {
+		writer = "the broker"
+	}
 	rows := [][]string{
 		{"topic", l.Topic},
 		{"at", fmt.Sprintf("%d/%d (%s)", l.Partition, l.Offset, l.State)},
-		{"died", fmt.Sprintf("%s (death %d, written by %s)", l.Time.Format(time.RFC3339Nano), l.Deaths, l.Format)},
+		{"died", fmt.Sprintf("%s (death %d, written by %s)", l.Time.Format(time.RFC3339Nano), l.Deaths, writer)},
 		{"reason", escaped(l.Reason)},
 		{"error", escaped(l.Error)},
 		{"going to", letterDestination(l.DeadLetterSummary)},
 		{"id", cmp.Or(escaped(l.ID), "-")},
 		{"origin", cmp.Or(escaped(l.Origin), "-")},
 	}
+	if l.Original != "" {
+		rows = append(rows, []string{"original", l.Original})
+	}
+	if l.Missing != "" {
+		rows = append(rows, []string{"missing", fmt.Sprintf("the %s: %s", l.Missing, escaped(l.WhyMissing))})
+	}
 	for _, h := range l.Headers {
 		name := cmp.Or(h.Name, new(string(h.NameBase64)))
 		rows = append(rows, []string{"header", escaped(*name) + ": " + quotePayload(h.Value, h.ValueBase64)})
 	}
-	rows = append(rows, []string{"key", quotePayload(l.Key, l.KeyBase64)})
-	rows = append(rows, []string{"value", quotePayload(l.Value, l.ValueBase64)})
+	rows = append(rows, []string{"key", letterPart(l.DeadLetterSummary, l.Key, l.KeyBase64)})
+	rows = append(rows, []string{"value", letterPart(l.DeadLetterSummary, l.Value, l.ValueBase64)})
 	return aligned(rows)
 }
 
@@ -162,7 +182,7 @@ func describeLetterChange(verb string, p apitypes.DeadLetterProgress) string {
 		fmt.Fprintf(&b, "%d skipped\n", p.Skipped)
 	}
 	for _, skip := range p.Skips {
-		fmt.Fprintf(&b, "  %s: %s\n", skip.At, escaped(skip.Why))
+		fmt.Fprintf(&b, "  %s: %s\n", strings.TrimSpace(skip.Topic+" "+skip.At), escaped(skip.Why))
 	}
 	b.WriteString(describeWarnings(p.Warnings))
 	if p.Deleted > 0 {

@@ -14,7 +14,7 @@ type DeadLetterSummary struct {
 	Partition int32      `json:"partition"`
 	Offset    int64      `json:"offset"`
 	State     dlq.State  `json:"state" enum:"dead,replayed,purged"`
-	Format    dlq.Format `json:"format" enum:"tarry,spring,connect"`
+	Format    dlq.Format `json:"format" enum:"tarry,spring,connect,share"`
 	Reason    dlq.Reason `json:"reason"`
 	Error     string     `json:"error"`
 	Deaths    int        `json:"deaths"`
@@ -24,6 +24,11 @@ type DeadLetterSummary struct {
 	Target    string     `json:"target,omitempty"`
 	Queue     string     `json:"queue,omitempty"`
 	Exchange  string     `json:"exchange,omitempty"`
+
+	ShareGroup string   `json:"share_group,omitempty" doc:"The share group for which the broker wrote it."`
+	Original   string   `json:"original,omitempty" doc:"The topic/partition/offset of the record that the share group gave up on."`
+	Missing    dlq.Part `json:"missing,omitempty" enum:"headers,record" doc:"What the broker did not copy, if the original cannot be read. With record, the key and value are unknown rather than null."`
+	WhyMissing string   `json:"why_missing,omitempty"`
 
 	RoutingKey       *string `json:"routing_key,omitempty" nullable:"true"`
 	RoutingKeyBase64 []byte  `json:"routing_key_base64,omitzero" doc:"For a routing key that is not UTF-8."`
@@ -53,7 +58,13 @@ func SummaryOf(topic string, l dlq.Letter) DeadLetterSummary {
 	s := DeadLetterSummary{
 		Topic: topic, ID: l.ID(), Partition: l.Partition, Offset: l.Offset, State: l.State, Format: l.Format,
 		Reason: l.Reason, Error: l.Error, Deaths: l.Count, Time: timeOfDeath(l.Time), Origin: l.Origin,
-		Target: l.Target, Queue: l.Queue, Exchange: l.Exchange, ValueBytes: len(l.Value),
+		Target: l.Target, Queue: l.Queue, Exchange: l.Exchange, ValueBytes: len(l.Value), ShareGroup: dlq.Clip(l.ShareGroup), Missing: l.Missing,
+	}
+	if l.Original.Topic != "" {
+		s.Original = l.Original.String()
+	}
+	if l.WhyMissing != nil {
+		s.WhyMissing = l.WhyMissing.Error()
 	}
 	s.RoutingKey, s.RoutingKeyBase64 = textOrBinary(l.RoutingKey)
 	s.Key, s.KeyBase64 = textOrBinary(l.Key)
@@ -68,8 +79,8 @@ func RecordOf(topic string, l dlq.Letter) DeadLetterRecord {
 
 // A DeadLetterTopic says which dead letters are meant. With neither field they are those of <name>.dlq, or an id's wherever they are.
 type DeadLetterTopic struct {
-	Queue string `query:"queue" json:"queue,omitempty" doc:"Only this queue's letters, wherever its dead_letter leads."`
-	Topic string `query:"topic" json:"topic,omitempty" doc:"Another topic, such as one written by Spring Kafka or Kafka Connect."`
+	Queue string `query:"queue" json:"queue,omitempty" doc:"Only this queue's letters, wherever its dead_letter leads, and those that the broker wrote for its share group."`
+	Topic string `query:"topic" json:"topic,omitempty" doc:"Another topic, such as one written by Spring Kafka or Kafka Connect, or for a share group."`
 }
 
 // A DeadLetterFilter selects the letters that meet all of its conditions.
@@ -84,6 +95,14 @@ type DeadLetterFilter struct {
 	Error   string    `query:"error" json:"error,omitempty" doc:"Text in the error, in any letter case."`
 	Group   string    `query:"group" json:"group,omitempty" doc:"The id of a group, from /v1/dead-letters/groups."`
 	At      []string  `query:"at" json:"at,omitempty" maxItems:"1000" doc:"Only these letters, each as partition/offset."`
+}
+
+// DeadLetterPlaces are the topics that may have a filter's letters.
+type DeadLetterPlaces struct {
+	Topics []dlq.Topic
+	// OfShareGroups is how many of them, at the front, are there for the letters that the broker writes. Those are no copies of others.
+	OfShareGroups int
+	Forwarding    *Forwarding
 }
 
 // Forwarding says where the letters go of a queue whose dead_letter is an exchange or a queue.
@@ -168,6 +187,7 @@ type DeadLetterProgress struct {
 
 // A DeadLetterSkip is a letter that could not be replayed.
 type DeadLetterSkip struct {
-	At  string `json:"at"`
-	Why string `json:"why"`
+	Topic string `json:"topic,omitempty" doc:"If the run went through several."`
+	At    string `json:"at"`
+	Why   string `json:"why"`
 }

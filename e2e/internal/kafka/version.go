@@ -19,6 +19,21 @@ func (c *Cluster) HasConsumerProtocol(t testing.TB) bool {
 	return c.newestVersion(t, kmsg.ConsumerGroupHeartbeat) >= 1
 }
 
+// WritesDeadLetters reports whether share groups may have a dead-letter topic, as they may from Kafka 4.4.
+func (c *Cluster) WritesDeadLetters(t testing.TB) bool {
+	t.Helper()
+	brokers, err := c.Admin.ApiVersions(t.Context())
+	must(t, err)
+	broker := brokers.Sorted()[0]
+	must(t, broker.Err)
+	for _, feature := range broker.Raw().FinalizedFeatures {
+		if feature.Name == "share.version" {
+			return feature.MaxVersionLevel >= 2
+		}
+	}
+	return false
+}
+
 func (c *Cluster) newestVersion(t testing.TB, key kmsg.Key) int16 {
 	t.Helper()
 	brokers, err := c.Admin.ApiVersions(t.Context())

@@ -17,7 +17,7 @@ import (
 
 // DeadLetters finds the topics that the dead-letter routes may read.
 type DeadLetters interface {
-	Find(context.Context, apitypes.DeadLetterFilter) ([]dlq.Topic, *apitypes.Forwarding, error)
+	Find(context.Context, apitypes.DeadLetterFilter) (apitypes.DeadLetterPlaces, error)
 	IsQueue(name string) bool
 	// ForeseeReplay returns what takes the records of a replay, and what then says which will not arrive at once.
 	ForeseeReplay() (add func(*kgo.Record), warnings func(context.Context) []string)
@@ -73,8 +73,10 @@ func addDeadLetters(api huma.API, d DeadLetters) {
 		func(ctx context.Context, in *showLetter) (*response[apitypes.DeadLetterRecord], error) {
 			var letter dlq.Letter
 			at := dlq.Position{Partition: in.Partition, Offset: in.Offset}
-			topic, _, err := selectOneTopic(ctx, d, apitypes.DeadLetterFilter{DeadLetterTopic: in.DeadLetterTopic, At: []string{at.String()}})
+			var topic dlq.Topic
+			topics, _, err := selectTopics(ctx, d, apitypes.DeadLetterFilter{DeadLetterTopic: in.DeadLetterTopic, At: []string{at.String()}})
 			if err == nil {
+				topic = topics[0]
 				letter, err = topic.Get(ctx, at)
 			}
 			return respond(apitypes.RecordOf(topic.Name, letter), letterError(err))

@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
 
@@ -25,7 +27,7 @@ func addReplayAndPurge(api huma.API, d DeadLetters) {
 	huma.Register(api, streaming("replay", "Replay dead letters, each once"),
 		func(ctx context.Context, in *struct{ Body apitypes.ReplayRequest }) (*huma.StreamResponse, error) {
 			req := in.Body
-			o := dlq.ReplayOptions{IgnoreBadTime: req.IgnoreBadTime, Rate: req.Rate, Limit: req.Limit, DryRun: req.DryRun}
+			o := dlq.ReplayOptions{IgnoreBadTime: req.IgnoreBadTime, Rate: req.Rate, DryRun: req.DryRun}
 			if err := header.CheckTopic(req.To); req.To != "" && err != nil {
 				return nil, huma.Error422UnprocessableEntity("to " + err.Error())
 			}
@@ -33,25 +35,32 @@ func addReplayAndPurge(api huma.API, d DeadLetters) {
 				o.To, o.ToQueue = "", req.To
 			}
 			observe, warnings := d.ForeseeReplay()
-			return changeLetters(ctx, d, req.PurgeRequest, warnings, func(t dlq.Topic, f dlq.Filter, progress func(dlq.Report)) (dlq.Report, error) {
+			return changeLetters(ctx, d, req.PurgeRequest, warnings, func(t dlq.Topic, f dlq.Filter, done int, progress func(dlq.Report)) (dlq.Report, error) {
+				if o.Limit = max(req.Limit-done, 0); req.Limit > 0 && o.Limit == 0 {
+					return dlq.Report{}, nil
+				}
 				o.Filter, o.Progress, o.Observe = f, progress, observe
 				return t.Replay(ctx, o)
 			})
 		})
 	huma.Register(api, streaming("purge", "Purge dead letters"),
 		func(ctx context.Context, in *struct{ Body apitypes.PurgeRequest }) (*huma.StreamResponse, error) {
-			return changeLetters(ctx, d, in.Body, nil, func(t dlq.Topic, f dlq.Filter, progress func(dlq.Report)) (dlq.Report, error) {
+			return changeLetters(ctx, d, in.Body, nil, func(t dlq.Topic, f dlq.Filter, _ int, progress func(dlq.Report)) (dlq.Report, error) {
 				return t.Purge(ctx, dlq.PurgeOptions{Filter: f, DryRun: in.Body.DryRun, Progress: progress})
 			})
 		})
 }
 
-type letterChange func(dlq.Topic, dlq.Filter, func(dlq.Report)) (dlq.Report, error)
+// A letterChange is told how many letters were done in the topics before this one.
+type letterChange func(t dlq.Topic, f dlq.Filter, done int, progress func(dlq.Report)) (dlq.Report, error)
 
 func changeLetters(ctx context.Context, d DeadLetters, req apitypes.PurgeRequest, warnings func(context.Context) []string, change letterChange) (*huma.StreamResponse, error) {
-	topic, filter, err := selectOneTopic(ctx, d, req.DeadLetterFilter)
+	topics, filter, err := selectTopics(ctx, d, req.DeadLetterFilter)
 	if err == nil && !req.Yes && !req.DryRun {
 		err = badLetterRequest("this changes every letter that the filter selects; set dry_run to see how many, or yes to go ahead")
+	}
+	for i := 1; i < len(topics) && err == nil; i++ {
+		topics[i], err = topics[i].Pinned(ctx)
 	}
 	if err != nil {
 		_, err = respond(struct{}{}, err)
@@ -59,12 +68,17 @@ func changeLetters(ctx context.Context, d DeadLetters, req apitypes.PurgeRequest
 	}
 	return &huma.StreamResponse{Body: func(c huma.Context) {
 		stream := progressStream{http: c, dryRun: req.DryRun}
-		report, err := change(topic, filter, func(r dlq.Report) { stream.send(stream.line(r)) })
+		var err error
+		for i := 0; i < len(topics) && err == nil; i++ {
+			var report dlq.Report
+			report, err = change(topics[i], filter, stream.before.Done, func(r dlq.Report) { stream.send(stream.line(r)) })
+			stream.add(report, topics[i].Name, len(topics) > 1)
+		}
 		var warned []string
 		if warnings != nil && err == nil {
 			warned = warnings(ctx)
 		}
-		stream.end(report, warned, err)
+		stream.end(warned, err)
 	}}, nil
 }
 
@@ -74,11 +88,32 @@ type progressStream struct {
 	http    huma.Context
 	dryRun  bool
 	started bool
+
+	// Of the topics that it has been through.
+	before         apitypes.DeadLetterProgress
+	skips          []apitypes.DeadLetterSkip
+	withoutHeaders int
 }
 
 func (s *progressStream) line(r dlq.Report) apitypes.DeadLetterProgress {
+	b, reasons := s.before, map[dlq.Reason]int{}
+	maps.Copy(reasons, b.Reasons)
+	for reason, n := range r.Reasons {
+		reasons[reason] += n
+	}
 	return apitypes.DeadLetterProgress{
-		DryRun: s.dryRun, Done: r.Done, Reasons: r.Reasons, Skipped: r.Skipped, Deleted: r.Deleted, Scanned: r.Scanned, Total: r.Total,
+		DryRun: s.dryRun, Done: b.Done + r.Done, Reasons: reasons, Skipped: b.Skipped + r.Skipped,
+		Deleted: b.Deleted + r.Deleted, Scanned: b.Scanned + r.Scanned, Total: b.Total + r.Total,
+	}
+}
+
+func (s *progressStream) add(r dlq.Report, topic string, several bool) {
+	const maxSkips = 20
+	if s.before, s.withoutHeaders = s.line(r), s.withoutHeaders+r.WithoutHeaders; !several {
+		topic = ""
+	}
+	for _, skip := range r.Skips[:min(len(r.Skips), maxSkips-len(s.skips))] {
+		s.skips = append(s.skips, apitypes.DeadLetterSkip{Topic: topic, At: skip.At.String(), Why: skip.Why})
 	}
 }
 
@@ -90,18 +125,18 @@ func (s *progressStream) send(line apitypes.DeadLetterProgress) {
 	writeLine(s.http.BodyWriter(), line)
 }
 
-func (s *progressStream) end(r dlq.Report, warnings []string, err error) {
+func (s *progressStream) end(warnings []string, err error) {
 	if err != nil && !s.started {
 		refuseStream(s.http, letterError(err))
 		return
 	}
-	last := s.line(r)
-	last.Warnings = warnings
+	if s.withoutHeaders > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of them cannot have their headers: the broker copied only key and value, and the originals are not to be had", s.withoutHeaders))
+	}
+	last := s.before
+	last.Warnings, last.Skips = warnings, s.skips
 	if last.Finished = err == nil; err != nil {
 		last.Error = err.Error()
-	}
-	for _, skip := range r.Skips {
-		last.Skips = append(last.Skips, apitypes.DeadLetterSkip{At: skip.At.String(), Why: skip.Why})
 	}
 	s.send(last)
 }

@@ -18,40 +18,48 @@ const topicsReadAtOnce = 8
 
 // A letterSelection is what a filter selects, in all the topics that may have any of it.
 type letterSelection struct {
-	filter     dlq.Filter
-	topics     []dlq.Topic
-	forwarding *apitypes.Forwarding
+	filter dlq.Filter
+	apitypes.DeadLetterPlaces
 }
 
 func selectLetters(ctx context.Context, d DeadLetters, in apitypes.DeadLetterFilter) (s letterSelection, err error) {
 	if s.filter, err = parseLetterFilter(in); err == nil {
-		s.topics, s.forwarding, err = d.Find(ctx, in)
+		s.DeadLetterPlaces, err = d.Find(ctx, in)
 	}
 	return s, err
 }
 
-// selectOneTopic is for what takes a position, or changes letters. An exchange may have copied a letter to several topics, and
+// selectTopics is for what takes a position, or changes letters. An exchange may have copied a letter to several topics, and
 // each copy would be replayed, so it refuses to choose among them. Letters that were replayed count, or a repeat would choose the next.
-func selectOneTopic(ctx context.Context, d DeadLetters, in apitypes.DeadLetterFilter) (dlq.Topic, dlq.Filter, error) {
+// It returns one topic, and without positions also those that have such letters from the broker.
+func selectTopics(ctx context.Context, d DeadLetters, in apitypes.DeadLetterFilter) (topics []dlq.Topic, _ dlq.Filter, err error) {
 	s, err := selectLetters(ctx, d, in)
-	if err != nil {
-		return dlq.Topic{}, s.filter, err
-	} else if len(s.topics) == 1 {
-		return s.topics[0], s.filter, nil
+	if err != nil || len(s.Topics) == 1 {
+		return s.Topics, s.filter, err
 	}
-	pages, err := readEach(ctx, s.topics, func(ctx context.Context, t dlq.Topic) (dlq.Page, error) {
+	pages, err := readEach(ctx, s.Topics, func(ctx context.Context, t dlq.Topic) (dlq.Page, error) {
 		return t.List(ctx, dlq.Query{Filter: s.filter, All: true, Limit: 1})
 	})
-	topic, names := s.topics[len(s.topics)-1], []string{}
+	var rivals []string
 	for i, page := range pages {
-		if len(page.Letters) > 0 {
-			topic, names = s.topics[i], append(names, s.topics[i].Name)
+		if len(page.Letters) == 0 {
+			continue
+		}
+		if topics = append(topics, s.Topics[i]); i >= s.OfShareGroups || len(in.At) > 0 {
+			rivals = append(rivals, s.Topics[i].Name)
 		}
 	}
-	if err == nil && len(names) > 1 {
-		err = apitypes.Errorf(http.StatusConflict, "such letters are in the topics %s, and may be copies of each other; give one of these as the topic", strings.Join(names, ", "))
+	if err == nil && len(rivals) > 1 {
+		doubt := ", and may be copies of each other"
+		if len(in.At) > 0 && s.Forwarding == nil {
+			doubt = ""
+		}
+		err = apitypes.Errorf(http.StatusConflict, "such letters are in the topics %s%s; give one of these as the topic", strings.Join(rivals, ", "), doubt)
 	}
-	return topic, s.filter, err
+	if len(topics) == 0 {
+		topics = s.Topics[len(s.Topics)-1:]
+	}
+	return topics, s.filter, err
 }
 
 // readEach takes a topic that does not exist for an empty one, unless it is the last: a binding may name a topic before it is made.
@@ -72,7 +80,7 @@ func readEach[T any](ctx context.Context, topics []dlq.Topic, read func(context.
 
 // page's cursor is a position, which with several topics follows a topic and a colon.
 func (s letterSelection) page(ctx context.Context, all bool, after string, limit int) (page apitypes.DeadLetterPage, err error) {
-	topics, from := s.topics, dlq.Position{}
+	topics, from := s.Topics, dlq.Position{}
 	if name, position, ok := strings.Cut(after, ":"); ok {
 		i := slices.IndexFunc(topics, func(t dlq.Topic) bool { return t.Name == name })
 		if i < 0 {
@@ -92,7 +100,7 @@ func (s letterSelection) page(ctx context.Context, all bool, after string, limit
 		}
 		return t.List(ctx, query)
 	})
-	page.Items, page.Forwarding = []apitypes.DeadLetterSummary{}, s.forwarding
+	page.Items, page.Forwarding = []apitypes.DeadLetterSummary{}, s.Forwarding
 	for i, part := range found {
 		if room := limit - len(page.Items); len(part.Letters) > room {
 			part.Letters, part.Next = part.Letters[:room], &part.Letters[room].Position
@@ -101,7 +109,7 @@ func (s letterSelection) page(ctx context.Context, all bool, after string, limit
 			page.Items = append(page.Items, apitypes.SummaryOf(topics[i].Name, l))
 		}
 		if part.Next != nil {
-			if page.Next = part.Next.String(); len(s.topics) > 1 {
+			if page.Next = part.Next.String(); len(s.Topics) > 1 {
 				page.Next = topics[i].Name + ":" + page.Next
 			}
 			break
@@ -111,10 +119,10 @@ func (s letterSelection) page(ctx context.Context, all bool, after string, limit
 }
 
 func (s letterSelection) counts(ctx context.Context, all bool) (apitypes.DeadLetterCounts, error) {
-	found, err := readEach(ctx, s.topics, func(ctx context.Context, t dlq.Topic) (map[dlq.Reason]int, error) {
+	found, err := readEach(ctx, s.Topics, func(ctx context.Context, t dlq.Topic) (map[dlq.Reason]int, error) {
 		return t.Count(ctx, dlq.Query{Filter: s.filter, All: all})
 	})
-	counts := apitypes.DeadLetterCounts{Reasons: map[dlq.Reason]int{}, Forwarding: s.forwarding}
+	counts := apitypes.DeadLetterCounts{Reasons: map[dlq.Reason]int{}, Forwarding: s.Forwarding}
 	for _, reasons := range found {
 		for reason, n := range reasons {
 			counts.Reasons[reason] += n
@@ -125,7 +133,7 @@ func (s letterSelection) counts(ctx context.Context, all bool) (apitypes.DeadLet
 }
 
 func (s letterSelection) groups(ctx context.Context, all bool) (apitypes.DeadLetterGroups, error) {
-	found, err := readEach(ctx, s.topics, func(ctx context.Context, t dlq.Topic) (dlq.Grouping, error) {
+	found, err := readEach(ctx, s.Topics, func(ctx context.Context, t dlq.Topic) (dlq.Grouping, error) {
 		return t.Groups(ctx, dlq.Query{Filter: s.filter, All: all})
 	})
 	sum := found[0]
@@ -149,7 +157,7 @@ func (s letterSelection) groups(ctx context.Context, all bool) (apitypes.DeadLet
 	}
 	slices.SortStableFunc(sum.Groups, func(a, b dlq.Group) int { return cmp.Compare(b.Count, a.Count) })
 	groups := apitypes.GroupsOf(sum)
-	groups.Forwarding = s.forwarding
+	groups.Forwarding = s.Forwarding
 	return groups, err
 }
 

@@ -79,6 +79,7 @@ declare namespace V1 {
   interface DeadLetter extends Keyed {
     topic: string; id?: string; partition: number; offset: number; reason: string; error: string; deaths: number; time: string
     origin?: string; target?: string; queue?: string; exchange?: string; routing_key?: string | null; value_bytes: number
+    original?: string; missing?: "headers" | "record"; why_missing?: string
   }
   interface DeadLetterGroup { id: string; reason: string; error: string; common: string; count: number; first: string; last: string }
   interface DeadLetterGroups { total: number; truncated: boolean; groups: DeadLetterGroup[]; forwarding?: Forwarding }
@@ -92,6 +93,6 @@ declare namespace V1 {
   interface Progress {
     warnings?: string[];
     finished: boolean; error?: string; done: number; skipped: number; scanned: number; total: number
-    skips?: { at: string; why: string }[]
+    skips?: { topic?: string; at: string; why: string }[]
   }
 }

@@ -139,7 +139,7 @@ type Retainer struct {
 // NewRetainer must follow Discover.
 func NewRetainer(t *Topology) *Retainer {
 	return &Retainer{Instance: t.Instance, topology: t, ids: &retention.IDsTrimmer{Client: t.Admin}, keeper: &retention.Keeper{
-		Client: t.Admin, Registry: t.Registry(), Log: t.Log.Logger, Now: t.MachineNow,
+		Client: t.Admin, Kafka: t.Kafka, Registry: t.Registry(), Log: t.Log.Logger, Now: t.MachineNow,
 		Group: t.Config.Name, TrimAfter: t.Config.TrimAfter, MayAlter: t.Config.CreateTopics,
 	}}
 }

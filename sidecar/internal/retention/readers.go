@@ -85,6 +85,7 @@ func (r *round) readGroups(ctx context.Context, states []*state) (map[string]map
 			})
 		}
 	}
+	r.sharers = sharers
 	for names := range slices.Chunk(sharers, groupsAtOnce) {
 		described, err := admin.DescribeShareGroupOffsets(ctx, names...)
 		for name, group := range described {

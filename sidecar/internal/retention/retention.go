@@ -42,6 +42,7 @@ type Topic struct {
 // A Keeper is for one goroutine. One instance at a time should use it, though two do no harm.
 type Keeper struct {
 	Client   *kgo.Client
+	Kafka    []kgo.Opt // for reading share groups' dead letters
 	Registry *registry.Registry
 	Log      *slog.Logger
 	Now      func() time.Time
@@ -59,6 +60,8 @@ type round struct {
 	*Keeper
 	states            []*state
 	mending, trimming troubles
+	// sharers are the cluster's share groups, once the groups have been read.
+	sharers []string
 }
 
 // A state is what a round knows of a topic.

@@ -61,6 +61,13 @@ func (r *round) trimTopic(ctx context.Context, s *state, groups map[string]progr
 	for p, end := range ends {
 		read[p] = slowest(readers, int32(p), end)
 	}
+	needed, err := r.firstOriginals(ctx, s, groups, starts)
+	if err != nil {
+		return err
+	}
+	for p, offset := range needed {
+		read[p] = min(read[p], offset)
+	}
 	if len(s.entry.Marks) == 0 && slices.Max(read) == 0 {
 		return nil
 	}

@@ -152,7 +152,7 @@ function letters(items, filter, changed) {
   return table(items, (l) => `${l.topic}/${position(l)}`, [
     { title: "Died", cell: (l) => [ago(l.time, now()), below(dateTime(l.time))] },
     { title: "Id", class: "wide", cell: historyLink },
-    { title: "Key", class: "wide minor", cell: (l) => keyOf(l, 60) },
+    { title: "Key", class: "wide minor", cell: (l) => l.missing === "record" ? badge("missing", "warn") : keyOf(l, 60) },
     { title: "Reason", class: "minor", cell: (l) => badge(l.reason, "bad") },
     { title: "Error", class: "wide", cell: (l) => clip(l.error, 240) },
     { title: "Actions", class: "actions", cell: (l) => h("button", { "aria-label": `Inspect ${position(l)}`, onclick: () => inspectLetter(l, changed) }, "Inspect") },
@@ -182,11 +182,13 @@ export function inspectLetter(letter, changed) {
       ["Died", [dateTime(letter.time), " ", muted(ago(letter.time, now()))]],
       ["Deaths", count(letter.deaths)],
       ["Was going to", destination(letter)],
-      ["Key", keyOf(letter)],
+      ["Key", letter.missing !== "record" && keyOf(letter)],
       ["Position", `${position(letter)} in ${letter.topic}`],
       ["Origin", letter.origin],
+      ["Original", letter.original],
       ["History", (letter.id ?? letter.origin) && h("a", { href: href("history", { id: letter.id ?? letter.origin }) }, "What has happened to it")],
     ]),
-    payload(letter.value_bytes, () => get(`dead-letters/${position(letter)}`, { topic: letter.topic })),
+    letter.missing && notice("warn", `Missing: the ${letter.missing}. ${sentence(letter.why_missing)}`),
+    letter.missing !== "record" && payload(letter.value_bytes, () => get(`dead-letters/${position(letter)}`, { topic: letter.topic })),
     h("footer", changes, h("button", { onclick: () => replayLetter(letter, replayed) }, "Replay letter")));
 }

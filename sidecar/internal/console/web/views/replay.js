@@ -77,5 +77,5 @@ function selection({ queue, topic, group, ...rest }, about) {
 function report({ done, skipped, skips = [], warnings = [] }, verb) {
   return notice(skipped || !done || warnings.length ? "warn" : "good",
     h("b", {}, `${verb} ${counted(done, "letter")}${skipped ? `, leaving out ${count(skipped)}` : ""}.`),
-    h("ul", {}, warnings.map((text) => h("li", {}, sentence(text))), skips.map(({ at, why }) => h("li", {}, `${at}: ${why}`))));
+    h("ul", {}, warnings.map((text) => h("li", {}, sentence(text))), skips.map(({ topic, at, why }) => h("li", {}, `${at}${topic ? ` in ${topic}` : ""}: ${why}`))));
 }
