@@ -18,7 +18,7 @@ var levels = [][]string{
 	under("sidecar/internal", "api console doctor export history inspect"),
 	under("sidecar/internal", "delivery link metrics traces"),
 	under("sidecar/internal", "cluster control driver"),
-	under("sidecar/internal", "backlog calls disk offsets registry retention"),
+	under("sidecar/internal", "backlog calls disk offsets registry retention sharegroups"),
 	under("sidecar/internal", "engine sim"),
 	under("sidecar/internal", "declared events pace plan shard store targets topics trouble"),
 	under("internal", "apiclient apitypes devbroker fixture probe testclock workload"),

@@ -49,6 +49,8 @@ func (cfg Config) withDefaults() (Config, error) {
 		return cfg, errors.New("client: Config.Queue.Name is required")
 	case q.Hold:
 		return cfg, fmt.Errorf("client: queue %q only holds messages; consume the queue that it dead-letters to", q.Name)
+	case q.ShareGroup:
+		return cfg, fmt.Errorf("client: queue %q has a share group, and this is a consumer group's client; read it with kgo.ShareGroup", q.Name)
 	case cfg.Concurrency < 0 || cfg.Prefetch < 0 || cfg.Timeout < 0 || cfg.StopTimeout < 0 || q.AckTimeout < 0:
 		return cfg, errors.New("client: Concurrency, Prefetch, Timeout, StopTimeout and Queue.AckTimeout must not be negative")
 	}

@@ -85,7 +85,8 @@ func (c *Consumer) assigned(_ context.Context, _ *kgo.Client, topics map[string]
 func (c *Consumer) noteFault(err error) error {
 	switch {
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		err = c.refusal(fmt.Errorf("its members have no assignor in common with this one; let them all offer range, or give the queue another group (%w)", err))
+		err = c.refusal(fmt.Errorf("its members have no assignor in common with this one; let them all offer range, or give the queue another group. "+
+			"If it is a share group, only share consumers can join (%w)", err))
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		err = c.refusal(fmt.Errorf("this user needs Read on it (%w)", err))
 	case errors.Is(err, kerr.GroupMaxSizeReached):

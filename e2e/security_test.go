@@ -57,6 +57,7 @@ func TestSecuredBroker(t *testing.T) {
 		checkLeastACLs(t, login{listener: kafka.SASLOverTLS, config: tls + ", " + password("SCRAM-SHA-512", kafka.Password)}.configure(t, broker), broker)
 	})
 	t.Run("doctor", func(t *testing.T) { checkDoctorsACLs(t, broker) })
+	t.Run("share group", func(t *testing.T) { checkShareGroupACLs(t, broker) })
 	t.Run("demo", func(t *testing.T) { checkDemoLogsIn(t, broker) })
 	for _, c := range []login{
 		{name: "TLS", listener: kafka.TLS, config: tls},

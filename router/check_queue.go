@@ -32,6 +32,9 @@ func (c *checker) queue(i int, q *Queue) bool {
 		if q.Push != nil {
 			c.push(q.Push)
 		}
+		if q.Push != nil && q.ShareGroup {
+			c.fail("share_group", "cannot go with push, which reads the queue in a consumer group; remove one or the other")
+		}
 		if !(q.Rate >= 0) {
 			c.fail("rate", "%v is negative", q.Rate)
 		}

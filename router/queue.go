@@ -8,7 +8,7 @@ import (
 	"github.com/tarry/tarry/internal/calendar"
 )
 
-// A Queue is a topic with a policy and one consumer group.
+// A Queue is a topic with a policy and one group that reads it.
 type Queue struct {
 	Name string `yaml:"name" json:"name"`
 	// RenamedFrom has the queue's earlier names. Whatever is for one of those is for this queue.
@@ -17,6 +17,8 @@ type Queue struct {
 	// readers too.
 	Topic string `yaml:"topic" json:"topic,omitempty"`
 	Group string `yaml:"group" json:"group,omitempty"`
+	// ShareGroup need not be set for a share group that exists already.
+	ShareGroup bool `yaml:"share_group" json:"share_group,omitempty" doc:"Its group is a share group of Kafka 4.2 or later, and not a consumer group."`
 	// Partitions is the least that the queue's topics have. If 0, Tarry creates them with DefaultPartitions and adds none.
 	Partitions int32 `yaml:"partitions" json:"partitions,omitempty"`
 

@@ -92,7 +92,7 @@ func TestPollsAreBoundedAndTheGroupIsLeftWithTheLast(t *testing.T) {
 	d := deploy(t, pulled)
 	in := d.start()
 	service, err := pull.New(d.ctx, pull.Options{
-		Kafka: in.opts, Log: in.log.Logger, MaxDelay: time.Hour, MaxPolls: 1, Queue: in.topology.QueueNamed, Joined: in.log.Joined,
+		Kafka: in.opts, Log: in.log.Logger, MaxDelay: time.Hour, MaxPolls: 1, Queue: in.topology.QueueNamed, HasShareGroup: in.topology.HasShareGroup, Joined: in.log.Joined,
 		Deliveries: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "deliveries"}, []string{"queue", "result"}),
 	})
 	must(t, err)

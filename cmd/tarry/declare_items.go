@@ -70,6 +70,7 @@ func (d *declarer) queueCommand() *cobra.Command {
 	flags.StringSliceVar((*[]string)(&q.RenamedFrom), "renamed-from", nil, "an earlier `name`, whose messages it takes over; may be repeated")
 	flags.StringVar(&q.Topic, "topic", "", "its `topic` (default: its name)")
 	flags.StringVar(&q.Group, "group", "", "its consumer `group` (default: its name)")
+	flags.BoolVar(&q.ShareGroup, "share-group", false, "make its group a share group, for Kafka 4's share consumers")
 	flags.Int32Var(&q.Partitions, "partitions", 0, "partitions of its topics; more are added to those that exist (default 6 for new ones)")
 	flags.TextVar(&q.Delay, "delay", router.Duration(0), "`duration` added to each message's due time")
 	flags.TextVar(&ttl, "ttl", router.Duration(0), "`duration` after which a message expires")

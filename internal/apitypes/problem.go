@@ -22,6 +22,7 @@ const (
 	ProblemPushPaused        = "push_paused"
 	ProblemTopicLeft         = "topic_left"
 	ProblemPartitionsMissing = "partitions_missing"
+	ProblemShareGroup        = "share_group"
 	ProblemHistory           = "history"
 	ProblemLink              = "link"
 	ProblemShardsUnowned     = "shards_unowned"

@@ -118,6 +118,8 @@ func (v *validator) consumable(p place, name string) {
 		v.fail(p, "this file has no queue %.80q", name)
 	} else if q.Hold {
 		v.fail(p, "queue %q only holds messages, and cannot be consumed", name)
+	} else if q.ShareGroup {
+		v.fail(p, "queue %q has a share group, and a link can only join a consumer group", name)
 	}
 }
 

@@ -34,6 +34,12 @@ func (c *Cluster) WritesDeadLetters(t testing.TB) bool {
 	return false
 }
 
+// HasShareGroups reports whether the cluster is recent enough to have them by default, as it does from Kafka 4.2.
+func (c *Cluster) HasShareGroups(t testing.TB) bool {
+	t.Helper()
+	return c.newestVersion(t, kmsg.DescribeShareGroupOffsets) >= 1
+}
+
 func (c *Cluster) newestVersion(t testing.TB, key kmsg.Key) int16 {
 	t.Helper()
 	brokers, err := c.Admin.ApiVersions(t.Context())

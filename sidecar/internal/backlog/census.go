@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/sharegroups"
 )
 
 // askTimeout is how long a broker that does not answer can hold up each stage of a survey.
@@ -27,12 +28,17 @@ type census struct {
 	committed    kadm.FetchOffsetsResponses
 	starts, ends kadm.ListedOffsets
 	groups       map[string]Group
+	scope        scope
+
+	shared     map[string]sharegroups.Positions // of the groups that are share groups
+	watermarks kadm.ListedOffsets               // from just before those
 }
 
 // A Group is a queue's, as its coordinator describes it.
 type Group struct {
 	Members     int
 	Rebalancing bool
+	Share       bool
 }
 
 // A scope says what a census finds beside the offsets that a read_committed consumer has.
@@ -52,13 +58,14 @@ func takeCensus(ctx context.Context, client *kgo.Client, scope scope, queues ...
 			topics, groups = append(topics, q.Topics()...), append(groups, q.Group)
 		}
 	}
-	c := &census{topics: map[string]kmsg.MetadataResponseTopic{}}
+	c := &census{topics: map[string]kmsg.MetadataResponseTopic{}, scope: scope}
 	if len(topics) == 0 {
 		return c, nil
 	}
 	slices.Sort(topics)
 	slices.Sort(groups)
 	topics, groups = slices.Compact(topics), slices.Compact(groups)
+	whole := ctx
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 
@@ -94,6 +101,7 @@ func takeCensus(ctx context.Context, client *kgo.Client, scope scope, queues ...
 		asking.Go(func() { c.ends, _ = listEnds(ctx, topics...) })
 	}
 	asking.Wait()
+	c.addShareGroups(whole, client, queues)
 	return c, nil
 }
 
@@ -104,7 +112,7 @@ func describeGroups(ctx context.Context, client *kgo.Client, groups []string) ma
 	for _, shard := range client.RequestSharded(ctx, &kmsg.DescribeGroupsRequest{Groups: groups}) {
 		if resp, ok := shard.Resp.(*kmsg.DescribeGroupsResponse); ok && shard.Err == nil {
 			for _, g := range resp.Groups {
-				described[g.Group] = Group{len(g.Members), strings.HasSuffix(g.State, "Rebalance")}
+				described[g.Group] = Group{Members: len(g.Members), Rebalancing: strings.HasSuffix(g.State, "Rebalance")}
 				if g.State == "Dead" || g.ErrorCode == kerr.GroupIDNotFound.Code {
 					newer.Groups = append(newer.Groups, g.Group)
 				}
@@ -117,7 +125,7 @@ func describeGroups(ctx context.Context, client *kgo.Client, groups []string) ma
 	for _, shard := range client.RequestSharded(ctx, newer) {
 		if resp, ok := shard.Resp.(*kmsg.ConsumerGroupDescribeResponse); ok && shard.Err == nil {
 			for _, g := range resp.Groups {
-				described[g.Group] = Group{len(g.Members), g.State == "Assigning" || g.State == "Reconciling"}
+				described[g.Group] = Group{Members: len(g.Members), Rebalancing: g.State == "Assigning" || g.State == "Reconciling"}
 			}
 		}
 	}
@@ -126,13 +134,16 @@ func describeGroups(ctx context.Context, client *kgo.Client, groups []string) ma
 
 func (c *census) hasOffset(group string, at partition) bool {
 	offset, ok := c.committed[group].Fetched.Lookup(at.Topic, at.Number)
-	return ok && offset.At >= 0
+	return ok && offset.At >= 0 || c.shareOffset(group, at) >= 0
 }
 
 // unread gives the offsets that a group has left on a partition.
 func (c *census) unread(group string, at partition) (from, end int64, err error) {
 	fetched, ok := c.committed[group]
 	offset, hasOffset := fetched.Fetched.Lookup(at.Topic, at.Number)
+	if positions, shared := c.shared[group]; shared {
+		fetched.Err, offset.At, hasOffset = positions.Err, c.shareOffset(group, at), true
+	}
 	switch err := cmp.Or(fetched.Err, offset.Err); {
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		return 0, 0, fmt.Errorf("an ACL is missing: Describe on group %q", group)

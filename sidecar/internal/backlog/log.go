@@ -31,6 +31,10 @@ type partitionLog struct {
 	// seeks, if set, picks the only record to count: the first that it wants. The count then ends there.
 	seeks func(*kgo.Record) bool
 
+	// These are for a share group: its last start offset, and whether its members have yet to finish with something.
+	shareStart int64
+	unfinished bool
+
 	seenAt time.Time
 	err    error // of a survey's counting since then
 }
@@ -61,6 +65,7 @@ func (known knownLogs) locate(c *census, q *router.Queue) (logs []*partitionLog,
 				l = &partitionLog{partition: at.partition, topicID: topic.TopicID}
 				known[at] = l
 			}
+			from = l.followShareGroup(c.shared[q.Group].At(name, p.Partition), c.groups[q.Group], from, end)
 			l.leader, l.end, l.seenAt, l.err = p.Leader, end, time.Now(), nil
 			l.narrow(from, end)
 			logs = append(logs, l)

@@ -55,7 +55,7 @@ func (s *Surveyor) Survey(ctx context.Context, client *kgo.Client, queues []rout
 	backlogs := make([]apitypes.Backlog, len(queues))
 	for i, q := range queues {
 		backlogs[i] = sum(&q, logs[i], problems[i])
-		backlogs[i].Consumers = c.groups[q.Group].Members
+		backlogs[i].Consumers, backlogs[i].ShareGroup = c.groups[q.Group].Members, c.groups[q.Group].Share
 	}
 	return backlogs, nil
 }
@@ -121,6 +121,9 @@ func countRound(ctx context.Context, broker *kgo.Broker, logs []*partitionLog, b
 
 // lag takes the offsets that were not read to hold as large a share of messages as those that were.
 func (l *partitionLog) lag() int64 {
+	if l.unfinished && l.count == 0 && l.to >= l.end {
+		return 1 // it lies further back
+	}
 	share := 1.0
 	if read := l.to - l.from; read >= fairSample {
 		share = float64(l.count) / float64(read)

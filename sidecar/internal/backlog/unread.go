@@ -15,6 +15,7 @@ import (
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/sleep"
 	"github.com/tarry/tarry/router"
+	"github.com/tarry/tarry/sidecar/internal/sharegroups"
 )
 
 const (
@@ -89,6 +90,10 @@ func (f *UnreadFinder) Find(ctx context.Context, client *kgo.Client, q *router.Q
 func (f *UnreadFinder) Stands(ctx context.Context, client *kgo.Client, group string) bool {
 	if f.census == nil || time.Since(f.censusAt) > restFor {
 		return false
+	}
+	if was, shared := f.census.shared[group]; shared {
+		is := sharegroups.PositionsOf(ctx, client, group)[group]
+		return is.Err == nil && maps.EqualFunc(was.ByTopic, is.ByTopic, maps.Equal)
 	}
 	was, is := f.census.committed[group], kadm.NewClient(client).FetchManyOffsets(ctx, group)[group]
 	return is.Err == was.Err && maps.EqualFunc(was.Fetched, is.Fetched, func(a, b map[int32]kadm.OffsetResponse) bool { //nolint:errorlint // both may say that there is no group

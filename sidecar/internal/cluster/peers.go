@@ -29,6 +29,19 @@ type PeerEntry struct {
 	Format int `json:"format"`
 	// Settings has a digest of each section of the configuration that must be the same on all instances.
 	Settings map[string]string `json:"settings"`
+	// ShareGroups says that the instance can read a declared queue that has share_group.
+	ShareGroups bool `json:"share_groups,omitempty"`
+}
+
+// AllKnowShareGroups reports whether every instance that has announced itself can read a declared queue with share_group.
+func AllKnowShareGroups(reg *registry.Registry) bool {
+	for _, value := range reg.List(PeerPrefix) {
+		var entry PeerEntry
+		if json.Unmarshal(value, &entry) == nil && entry.Format == peerFormat && !entry.ShareGroups {
+			return false
+		}
+	}
+	return true
 }
 
 // Findings are what Peers last found.
@@ -60,7 +73,7 @@ type Peers struct {
 func (p *Peers) Check(ctx context.Context) error {
 	if file, schedules := p.Reloadable(); file != p.file || schedules != p.scheduled {
 		p.file, p.scheduled, p.measuredAt = file, schedules, time.Time{}
-		p.own = PeerEntry{Format: peerFormat, Settings: sharedSettings(p.Config, file, *schedules)}
+		p.own = PeerEntry{Format: peerFormat, Settings: sharedSettings(p.Config, file, *schedules), ShareGroups: true}
 	}
 	// Listed before the members: an entry is written after joining, so one with no member is left over.
 	entries := p.Registry.List(PeerPrefix)

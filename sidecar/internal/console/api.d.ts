@@ -53,14 +53,14 @@ declare namespace V1 {
   }
   interface Lane { name: string; min_priority?: number; weight?: number; window?: string }
   interface Queue extends Standing {
-    name: string; renamed_from?: string[]; topic?: string; group?: string; paused?: boolean; hold?: boolean; lanes?: Lane[]
+    name: string; renamed_from?: string[]; topic?: string; group?: string; share_group?: boolean; paused?: boolean; hold?: boolean; lanes?: Lane[]
     delay?: string; ttl?: string; max_length?: number; ack_timeout?: string; window?: string; rate?: string
     order?: string; on_dead?: string; in_flight?: number; per_key?: { header?: string; in_flight?: number; rate?: string }
     retry?: { attempts?: number; initial?: string; factor?: number; max?: string; steps?: string[] }
     dead_letter?: { topic?: string; exchange?: string; queue?: string }
   }
   interface Backlog {
-    queue: string; consumers: number; lag: number; at_gate?: number; estimated?: boolean; problem?: string
+    queue: string; share_group?: boolean; consumers: number; lag: number; at_gate?: number; estimated?: boolean; problem?: string
     topics: { lane?: string; topic: string; lag: number }[]
   }
   interface GateKey extends Keyed {

@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
@@ -86,6 +87,9 @@ func (t *Topology) Declare(ctx context.Context, d router.Definitions, dryRun boo
 	}
 	brief, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
+	if err := t.refuseShareGroups(brief, d.Queues); err != nil {
+		return result, err
+	}
 	existing, _ := topics.Describe(brief, t.Admin) // without it, each topic is looked up
 	var before *declared.State
 	decide := func(s *declared.State) (writes declared.Writes, err error) {
@@ -121,7 +125,7 @@ func (t *Topology) Declare(ctx context.Context, d router.Definitions, dryRun boo
 	for _, err := range t.createTopics(ctx, QueueSpecs(t.Config, v.Topology, queues), existing) {
 		result.Warnings = append(result.Warnings, err.Error())
 	}
-	result.Warnings = append(result.Warnings, t.leftBy(ctx, before, v.State)...)
+	result.Warnings = slices.Concat(result.Warnings, t.shareWarnings(queues), t.leftBy(ctx, before, v.State))
 	return result, nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/declared"
 	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/retention"
@@ -54,9 +55,12 @@ func (t *Topology) createTopics(ctx context.Context, specs map[string]Spec, exis
 	for _, info := range infos {
 		ready[info.Name] = info
 	}
+	if t.mayHaveShareGroups() {
+		t.keepShareGroups(ctx)
+	}
 	brief, cancel := context.WithTimeout(ctx, startOffsetsTimeout)
 	defer cancel()
-	if err := t.offsets.Start(brief, t.subscriptions(t.Current(), ready)); err != nil && ctx.Err() == nil && t.Log.Due("start offsets") {
+	if err := t.offsets.Start(brief, t.subscriptions(t.Current(), ready, t.hasConsumerGroup)); err != nil && ctx.Err() == nil && t.Log.Due("start offsets") {
 		t.Log.Warn("committing the queues' start offsets failed; will try again", "error", err)
 	}
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
@@ -115,8 +119,8 @@ func (t *Topology) keepQueueTopics(ctx context.Context, v *view, existing map[st
 	}
 }
 
-// subscriptions lists what the queues' groups read of some topics.
-func (t *Topology) subscriptions(state *declared.State, existing map[string]topics.Info) (subs []offsets.Subscription) {
+// subscriptions lists what some queues' groups read of some topics.
+func (t *Topology) subscriptions(state *declared.State, existing map[string]topics.Info, wanted func(*router.Queue) bool) (subs []offsets.Subscription) {
 	reg, queues := t.registry.Load(), state.Topology.Definitions().Queues
 	own := map[string]bool{}
 	for _, q := range queues {
@@ -126,7 +130,7 @@ func (t *Topology) subscriptions(state *declared.State, existing map[string]topi
 	}
 	for _, q := range queues {
 		for _, name := range q.Topics() {
-			if info, ok := existing[name]; ok && info.Err == nil && reg != nil {
+			if info, ok := existing[name]; ok && info.Err == nil && reg != nil && wanted(&q) {
 				foreign := !own[name] && !retention.Recorded(reg, info)
 				subs = append(subs, offsets.Subscription{Group: q.Group, Topic: name, TopicID: info.ID, Partitions: len(info.InSync), Foreign: foreign})
 			}

@@ -206,10 +206,11 @@ func (r *Retainer) Round(ctx context.Context) map[string]error {
 	if err = errors.Join(err, listErr); err != nil {
 		return map[string]error{mending: err}
 	}
+	r.topology.keepShareGroups(ctx)
 	troubles := map[string]error{}
 	brief, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	troubles[committing] = r.topology.offsets.Keep(brief, r.topology.subscriptions(v.State, existing))
+	troubles[committing] = r.topology.offsets.Keep(brief, r.topology.subscriptions(v.State, existing, r.topology.hasConsumerGroup))
 	troubles[mending], troubles[trimming] = r.keeper.Keep(ctx, r.WorkTopics(v.State, existing), existing)
 	maps.DeleteFunc(troubles, func(_ string, err error) bool { return err == nil })
 	return troubles

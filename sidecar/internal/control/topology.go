@@ -45,6 +45,7 @@ type Topology struct {
 	ungrown          atomic.Pointer[[]string]           // what the last try at adding partitions met
 	remembered       atomic.Pointer[router.Definitions] // the file whose queues have been recorded
 	left             leftTopics
+	shares           shareGroups
 
 	// CountPending counts the deployment's messages for a queue, under any of its names. With an error there may be more.
 	CountPending func(ctx context.Context, queue string) (int64, error)

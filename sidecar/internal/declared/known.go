@@ -148,7 +148,7 @@ func (s *State) forget(name string) (Writes, error) {
 	}
 	next := *heir.Queue
 	next.RenamedFrom = slices.DeleteFunc(slices.Clone(next.RenamedFrom), func(old string) bool { return old == name })
-	value, err := json.Marshal(item{Format: format, Queue: &next})
+	value, err := json.Marshal(item{Format: formatOf(next), Queue: &next})
 	writes[Prefix+heir.key()] = value
 	return writes, err
 }

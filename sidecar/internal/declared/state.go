@@ -26,6 +26,8 @@ const (
 	format = 1
 	// gatedFormat is that of a queue with a gate, which a reader of format 1 would run without it.
 	gatedFormat = 2
+	// shareFormat is that of a queue with share_group, whose name an earlier reader would give to a consumer group.
+	shareFormat = 3
 )
 
 // An item is just one of an exchange, a queue and a binding, as it was written.
@@ -44,6 +46,17 @@ func keyOf(kind apitypes.Kind, name string) string { return string(kind) + "/" +
 
 func newestFormat(key string) int {
 	if strings.HasPrefix(key, keyOf(apitypes.Queue, "")) {
+		return shareFormat
+	}
+	return format
+}
+
+// formatOf is the oldest in which a queue can be stored.
+func formatOf(q router.Queue) int {
+	switch {
+	case q.ShareGroup:
+		return shareFormat
+	case new(q.WithDefaults()).Gated():
 		return gatedFormat
 	}
 	return format
@@ -77,11 +90,7 @@ func itemsOf(d router.Definitions) (items []*item) {
 		items = append(items, (&item{Format: format, Exchange: &e}).identify())
 	}
 	for _, q := range d.Queues {
-		it := &item{Format: format, Queue: &q}
-		if new(q.WithDefaults()).Gated() {
-			it.Format = gatedFormat
-		}
-		items = append(items, it.identify())
+		items = append(items, (&item{Format: formatOf(q), Queue: &q}).identify())
 	}
 	for _, b := range d.Bindings {
 		items = append(items, (&item{Format: format, Binding: &b}).identify())

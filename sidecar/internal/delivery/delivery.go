@@ -65,7 +65,7 @@ func Start(ctx context.Context, t *control.Topology, registry prometheus.Registe
 	}
 	s.Puller, err = pull.New(ctx, pull.Options{
 		Deployment: t.Config.Name, Kafka: answering, Log: t.Log.Logger, MaxDelay: t.Config.MaxDelay, Now: t.Now,
-		MaxPolls: maxPolls, Linger: pullLinger, Queue: t.QueueNamed, Joined: t.Log.Joined,
+		MaxPolls: maxPolls, Linger: pullLinger, Queue: t.QueueNamed, HasShareGroup: t.HasShareGroup, Joined: t.Log.Joined,
 		Gone:       func(name string) bool { return t.Current().Topology.Gone(name) },
 		Deliveries: deliveries.MustCurryWith(prometheus.Labels{"mode": "pull"}),
 	})

@@ -89,6 +89,7 @@ func (e *exam) run(ctx context.Context, needs *Needs) {
 	e.try(ctx, Cluster, e.checkBrokers)
 	e.try(ctx, Cluster, e.checkBrokerSettings)
 	e.try(ctx, Transactions, e.checkTransactions)
+	e.try(ctx, Group, func(ctx context.Context) error { return e.checkShareGroups(ctx, needs) })
 	e.try(ctx, Group, func(ctx context.Context) error { return e.checkGroups(ctx, needs.groups) })
 	if !e.try(ctx, Topics, func(ctx context.Context) error { return e.describe(ctx, needs) }) {
 		for _, check := range []Check{ACLs, Replication, Sources, Targets, Hanging, Clock} {

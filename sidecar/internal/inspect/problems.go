@@ -41,6 +41,9 @@ func (l *Local) problems() []apitypes.Problem {
 	for _, text := range ungrown {
 		add(apitypes.ProblemPartitionsMissing, "Add the partitions with kafka-topics.sh --alter, or let Tarry: it needs Alter on the topic.", "%s", text)
 	}
+	for _, p := range l.Topology.ShareProblems() {
+		problems = append(problems, apitypes.Problem{Kind: apitypes.ProblemShareGroup, Queue: p.Queue, Text: fmt.Sprintf("queue %q: %s", p.Queue, p.Text), Remedy: p.Remedy})
+	}
 	if l.Group.Waiting() {
 		add(apitypes.ProblemWaitingForUpgrade, "Finish the upgrade, or go back.", "it is waiting: %s", cluster.WaitingCause)
 	}

@@ -103,9 +103,20 @@ func (p *planner) changeQueue(c apitypes.PlannedChange, a, b, stated *router.Que
 	} else if f.has("partitions") {
 		partitions = "its topics keep the partitions that they have"
 	}
-	p.add(c, f.String(), gateEffect(a, b, f), of(moved, "pending message goes there", "pending messages go there"), would(affected, "go by that"),
+	p.add(c, f.String(), groupEffect(a, b), gateEffect(a, b, f), of(moved, "pending message goes there", "pending messages go there"), would(affected, "go by that"),
 		of(retries, "waiting retry gets the new policy", "waiting retries get the new policy"), partitions,
 		would(c.Stranded, "wait for "+strings.Join(lost, " or ")+"; keep that in renamed_from, or retarget or cancel them"), leftTopics(a, b))
+}
+
+// groupEffect says what becomes of a group whose type is stated otherwise.
+func groupEffect(a, b *router.Queue) string {
+	switch {
+	case a.Group != b.Group || a.ShareGroup == b.ShareGroup:
+		return ""
+	case b.ShareGroup:
+		return "once its consumer group has no members, that becomes a share group, which goes on from the same offsets"
+	}
+	return "its group stays a share group for as long as Kafka has it"
 }
 
 var gateKeys = []string{"order", "on_dead", "in_flight", "per_key"}

@@ -26,7 +26,7 @@ func (l *Log) Joined(q *router.Queue, err error) {
 	case errors.Is(err, context.Canceled), errors.Is(err, kgo.ErrClientClosed):
 		return
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		remedy = "The group's members share no assignor with Tarry. Stop them, or give them a queue of their own."
+		remedy = "The group's members share no assignor with Tarry, or it is a share group. Stop them, or give them a queue of their own."
 	case !NeedsOperator(err):
 		remedy = "Look at the group's coordinator and members: kafka-consumer-groups.sh --describe --state names the one, and --members the others."
 	}

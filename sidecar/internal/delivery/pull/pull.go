@@ -50,6 +50,8 @@ type Options struct {
 	Queue func(ctx context.Context, name string) (*router.Queue, error)
 	// Gone reports whether there was such a queue, and is none now.
 	Gone func(name string) bool
+	// HasShareGroup reports whether only share consumers can read a queue.
+	HasShareGroup func(*router.Queue) bool
 	// Joined is told how each receive's wait for the queue's group ended.
 	Joined func(*router.Queue, error)
 	// Deliveries has the labels queue and result.
@@ -180,6 +182,8 @@ func (s *Service) pullable(ctx context.Context, name string) (*router.Queue, err
 		return nil, apitypes.Errorf(http.StatusConflict, "queue %q only holds messages; pull from the queue that it dead-letters to", name)
 	case q.Push != nil:
 		return nil, apitypes.Errorf(http.StatusConflict, "queue %q is pushed to a URL, so it cannot be pulled", name)
+	case s.HasShareGroup(q):
+		return nil, apitypes.Errorf(http.StatusConflict, "queue %q has a share group, which only Kafka's share consumers can join, so it cannot be pulled", name)
 	}
 	return q, nil
 }

@@ -66,7 +66,7 @@ function rows(shown, backlogs, changed) {
   };
   return table(shown, (q) => q.name, [
     { title: "Queue", class: "wide", cell: (q) => [
-      h("button", { class: "link", onclick: () => describe(q) }, q.name), below(q.problem ?? backlogs.get(q.name)?.problem ?? policy(q))] },
+      h("button", { class: "link", onclick: () => describe({ ...q, share_group: q.share_group || backlogs.get(q.name)?.share_group }) }, q.name), below(q.problem ?? backlogs.get(q.name)?.problem ?? policy(q))] },
     { title: "State", cell: (q) => state(q, backlogs.get(q.name)) },
     { title: "Consumers", class: "number minor", cell: measured((b) => count(b.consumers)) },
     { title: "Lag", class: "number", cell: measured((b) => (b.estimated ? "about " : "") + count(b.lag)) },
@@ -138,7 +138,7 @@ function describe(q) {
       ["Defined", q.origin === "file" ? "in the configuration file" : "through the API"],
       ["Topic", !q.lanes && q.topic],
       ["Lanes", q.lanes?.map(lane)],
-      ["Group", q.group],
+      [q.share_group ? "Share group" : "Group", q.group],
       ["Attempts", retry?.attempts?.toString()],
       ["Backoff", retry && (retry.steps?.join(", ") ?? `${retry.initial}, times ${retry.factor} up to ${retry.max}`)],
       ["Ack timeout", q.ack_timeout],

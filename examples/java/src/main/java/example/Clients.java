@@ -9,6 +9,8 @@ import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
+import org.apache.kafka.clients.consumer.ShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -47,6 +49,19 @@ final class Clients {
         // With one record a poll, a commit covers just the record in hand.
         config.put("max.poll.records", 1);
         return new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
+    }
+
+    /** The isolation level and the first offsets are settings of the group, which Tarry sees to. */
+    static ShareConsumer<byte[], byte[]> newShareConsumer(String group) {
+        Map<String, Object> config = new HashMap<>();
+        config.put("bootstrap.servers", BROKERS);
+        config.put("group.id", group);
+        // By default the next poll accepts a record, whatever became of it.
+        config.put("share.acknowledgement.mode", "explicit");
+        // A record that waits its turn in this process would use up its lock, and one of its deliveries.
+        config.put("share.acquire.mode", "record_limit");
+        config.put("max.poll.records", 1);
+        return new KafkaShareConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
 
     /** Produces to Tarry's inbox. Returns the record's topic/partition/offset once Kafka has it, or throws. */

@@ -4,7 +4,7 @@ package example;
 public final class Nack {
     private Nack() {}
 
-    private static void handle(Delivery delivery) {
+    static void handle(Delivery delivery) {
         try {
             Job.run(delivery.message());
         } catch (Exception e) {

@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import org.apache.kafka.clients.consumer.AcknowledgeType;
 import org.apache.kafka.clients.consumer.CommitFailedException;
 import org.apache.kafka.common.errors.RebalanceInProgressException;
 
@@ -28,6 +29,22 @@ final class Worker {
                     } catch (CommitFailedException | RebalanceInProgressException e) {
                         System.err.println("a message may be delivered again: " + e.getMessage());
                     }
+                }
+            }
+        } finally {
+            closed.countDown();
+        }
+    }
+
+    /** The same in a share group: accepts a message once the handler has returned, and so after its nack. */
+    void consumeShared(String queue, Consumer<Delivery> handler) {
+        Runtime.getRuntime().addShutdownHook(new Thread(this::stop));
+        try (var producer = Clients.newProducer(); var consumer = Clients.newShareConsumer(queue)) {
+            consumer.subscribe(List.of(queue));
+            while (!stopping) {
+                for (var message : consumer.poll(Duration.ofSeconds(1))) {
+                    handler.accept(new Delivery(producer, queue, message));
+                    consumer.acknowledge(message, AcknowledgeType.ACCEPT);
                 }
             }
         } finally {
