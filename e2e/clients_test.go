@@ -23,7 +23,8 @@ import (
 
 // drivers gives the command line of each client's driver.
 var drivers = map[string]func(*testing.T) []string{
-	"go": func(*testing.T) []string { return []string{os.Args[0], asDriver} },
+	"go":     func(*testing.T) []string { return []string{os.Args[0], asDriver} },
+	"python": builtBy(".ci/python", "python-driver"),
 }
 
 func builtBy(script, file string) func(*testing.T) []string {
