@@ -16,6 +16,7 @@ import (
 
 	"github.com/tarry/tarry/client"
 	"github.com/tarry/tarry/internal/apiclient"
+	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/router"
 )
@@ -289,4 +290,18 @@ func TestAdvancesAddUpAndAreBounded(t *testing.T) {
 	ty.clock.Patience = patience
 	check(t, open.EndTransaction(t.Context(), kgo.TryCommit))
 	ty.after(time.Hour, "out", "x", "y")
+}
+
+func TestAMessageForADeletedQueueWaitsAndThenDies(t *testing.T) {
+	ty := parallel(t, "missing_target_wait: 1h")
+	_, err := ty.api.Declare(t.Context(), router.Definitions{Queues: []router.Queue{{Name: "gone"}}}, false)
+	check(t, err)
+	ty.Produce(record(inbox, "x", client.Target("gone"), client.Delay(time.Minute)))
+	ty.Advance(0)
+	_, err = ty.api.ForceDelete(t.Context(), apitypes.Queue, "gone")
+	check(t, err)
+	ty.after(59*time.Minute, "gone.dlq")
+	if died := ty.after(time.Hour, "gone.dlq", "x")[0].Timestamp; ty.Now().Sub(died).Round(time.Hour) != time.Hour {
+		t.Errorf("it died at %s, and it is %s", died, ty.Now())
+	}
 }

@@ -10,11 +10,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tarry/tarry/internal/apiclient"
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/header"
 )
+
+var errBackwards = errors.New("the clock only goes forward")
 
 var errNoClock = errors.New(`this instance has no test clock: only "tarry dev" has one, since moving the time of "tarry run" would release real messages early; to release one now, use "tarry fire"`)
 
@@ -60,11 +63,18 @@ across a restart.`,
 			if d, err := header.ParseDuration(by); err != nil {
 				return usageError{err}
 			} else if d < 0 {
-				return usageError{errors.New("the clock only goes forward")}
+				return usageError{errBackwards}
 			}
 			return show(func(c *apiclient.Client) (apitypes.Clock, error) { return c.Advance(cmd.Context(), by) })
 		},
 	}
+	advance.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		// A negative duration looks like a flag.
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.IndexAny(unknown.GetSpecifiedShortnames(), "0123456789") == 0 {
+			return errBackwards
+		}
+		return err
+	})
 	r.addFlags(cmd.PersistentFlags())
 	cmd.AddCommand(advance)
 	return cmd

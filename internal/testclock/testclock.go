@@ -42,7 +42,7 @@ type stored struct {
 }
 
 // New returns a clock that shows the machine's time, and is not stored.
-func New() *Clock { return &Clock{MaxStops: 10_000, Patience: 20 * time.Second} }
+func New() *Clock { return &Clock{MaxStops: 5000, Patience: 20 * time.Second} }
 
 // Open returns the clock that is kept in a directory.
 func Open(dir string) (*Clock, error) {

@@ -80,7 +80,11 @@ func (d *driver) follow() {
 func (d *driver) run(running context.Context) {
 	defer close(d.stopped)
 	var err, other error
-	d.fetcher, err = newFetcher(d.Kafka, fetchLimitBytes/d.Engines)
+	var own []kgo.Opt
+	if d.Clock != nil { // a new shard waits for the fetch under way, and an advance for that shard
+		own = append(own, kgo.FetchMaxWait(50*time.Millisecond))
+	}
+	d.fetcher, err = newFetcher(d.Kafka, fetchLimitBytes/d.Engines, own...)
 	if d.lookups, other = kgo.NewClient(d.Kafka...); err != nil || other != nil {
 		d.Log.Fail(errors.Join(err, other))
 		return

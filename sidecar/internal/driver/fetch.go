@@ -37,8 +37,8 @@ type fetched struct {
 	kgo.FetchPartition
 }
 
-func newFetcher(opts []kgo.Opt, fetchLimitBytes int) (*fetcher, error) {
-	client, err := kafka.NewReader(opts, fetchLimitBytes)
+func newFetcher(opts []kgo.Opt, fetchLimitBytes int, own ...kgo.Opt) (*fetcher, error) {
+	client, err := kafka.NewReader(opts, fetchLimitBytes, own...)
 	return &fetcher{client: client, reading: map[string]int{}}, err
 }
 

@@ -72,13 +72,13 @@ func (e *Engine) Unsettled() (idle time.Duration, cause string) {
 		for _, wait := range h.waits {
 			if until := e.Pacer.Until(wait.Queue); until != pace.Never && wait.Queue != nil && wait.Queue.Rate > 0 {
 				nextMs = min(nextMs, nowMs+max(until, rateJump).Milliseconds()+1)
-				leaves = leaves && !(until == 0 && s.stepped) // a high rate always has room for more
+				leaves = leaves && (until > 0 || !s.stepped) // a high rate always has room for more
 			}
 		}
 		if h.wakeMs <= s.atMs || leaves && !s.inVain {
 			return 0, fmt.Sprintf("the due messages of %s to be released", h.id)
 		}
-		nextMs = min(nextMs, h.wakeMs, surveyMs)
+		nextMs = min(nextMs, h.wakeMs, surveyMs, h.shard.GivesUpMs(nowMs))
 	}
 	const longestMs = int64(pace.Never / time.Millisecond)
 	return time.Duration(min(max(nextMs-nowMs, 0), longestMs)) * time.Millisecond, ""

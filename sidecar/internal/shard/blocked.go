@@ -102,6 +102,18 @@ func (s *Shard) Unblocked(step *Step) (any bool) {
 	return any
 }
 
+// GivesUpMs is when missing_target_wait is next up for a message that waits for its target, or wheel.Never.
+func (s *Shard) GivesUpMs(nowMs int64) int64 {
+	nextMs := int64(wheel.Never)
+	for track := range s.wheel.Tracks() {
+		waitMs := s.cfg.MissingTargetWait.Milliseconds()
+		if sinceMs := s.wheel.TrackDueMs(track); isBlocked(track) && sinceMs > nowMs-waitMs && sinceMs <= nowMs {
+			nextMs = min(nextMs, sinceMs+waitMs)
+		}
+	}
+	return nextMs
+}
+
 // releaseBlocked goes before the step's other releases, which would otherwise join the tracks that it empties.
 func (r *releaser) releaseBlocked() (err error) {
 	for track := range r.wheel.Tracks() {
