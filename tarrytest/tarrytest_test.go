@@ -115,6 +115,13 @@ func TestCancelsWinAndOrderHoldsAcrossPartitions(t *testing.T) {
 		ty.Produce(client.Cancel(inbox, fmt.Sprint("m", i)))
 	}
 	ty.after(40*time.Minute, "out", want...)
+
+	// One that is due at once waits for its home, and for the horizon.
+	for i := range 10 {
+		want = append(want, fmt.Sprint("now", i))
+		ty.Produce(record(inbox, want[len(want)-1], client.Target("out"), client.ID(fmt.Sprint(i)), client.DedupeID(fmt.Sprint("d", i))))
+		ty.after(0, "out", want...)
+	}
 	ty.allIsWell()
 }
 
