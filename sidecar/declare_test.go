@@ -213,7 +213,7 @@ func TestAGateIsDeclaredAsTheFileWouldHaveIt(t *testing.T) {
 func TestDeclarationOfANewerFormatIsRefused(t *testing.T) {
 	d := deploy(t, "")
 	must(t, d.start().stop())
-	record := &kgo.Record{Topic: "tarry.topology", Key: []byte("declared/queue/q"), Value: []byte(`{"format":3,"queue":[]}`)}
+	record := &kgo.Record{Topic: "tarry.topology", Key: []byte("declared/queue/q"), Value: []byte(`{"format":4,"queue":[]}`)}
 	must(t, d.client.ProduceSync(d.ctx, record).FirstErr())
 	if _, err := d.launch(d.config()); !errors.Is(err, wheel.ErrNewerFormat) {
 		t.Errorf("got %v", err)
