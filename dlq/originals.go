@@ -205,7 +205,7 @@ func (o *originals) fetch(ctx context.Context, log *originalLog, letters []Lette
 	case next > from.Offset:
 	case committed.Err != nil:
 		wanted[0].complete(nil, committed.Err)
-		return nil
+		return nil //nolint:nilerr // a damaged batch is its letters' trouble, and not the topic's
 	case answer.LastStableOffset >= 0 && answer.LastStableOffset <= from.Offset:
 		log.undecided[from.Partition] = answer.LastStableOffset
 		return nil

@@ -128,7 +128,7 @@ func (l *Letter) readCarried() {
 func (l *Letter) complete(original *kgo.Record, cause error) {
 	switch {
 	case cause != nil:
-	case l.copied() && !(sameBytes(l.Key, original.Key) && sameBytes(l.Value, original.Value)):
+	case l.copied() && (!sameBytes(l.Key, original.Key) || !sameBytes(l.Value, original.Value)):
 		cause = lost("another record is there, so the topic was created again")
 	case !l.copied() && original.Timestamp.After(l.Time.Add(clockSkew)):
 		cause = lost("the record there is newer than the letter, so the topic was created again, or its producer's clock was ahead")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/dlq"
 	"github.com/tarry/tarry/internal/apitypes"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/probe"
@@ -118,4 +119,14 @@ func TestDeadLettersAgainstADeployment(t *testing.T) {
 	}
 	ask("purge --yes").requireOutput(t, "1 purged", "deleted from Kafka")
 	ask("list --all").requireOutput(t, "No dead letters ")
+}
+
+func TestAMissingOriginalIsNotShownAsATombstone(t *testing.T) {
+	l := apitypes.DeadLetterSummary{Topic: "dlq.billing", Format: dlq.Share, Missing: dlq.RecordPart, WhyMissing: "Kafka has deleted it"}
+	listed := describeLetters(apitypes.DeadLetterFilter{}, apitypes.DeadLetterPage{Items: []apitypes.DeadLetterSummary{l}})
+	shown := describeLetter(apitypes.DeadLetterRecord{DeadLetterSummary: l})
+	if text := listed + shown; strings.Contains(text, "null") || strings.Count(text, "(missing)") != 3 ||
+		!strings.Contains(shown, l.WhyMissing) || !strings.Contains(listed, l.Topic) {
+		t.Errorf("printed\n%s", text)
+	}
 }
