@@ -23,8 +23,7 @@ import (
 	"github.com/tarry/tarry/internal/header"
 )
 
-// failInShareGroup consumes until the test ends. It rejects a record or keeps releasing it, as its "fate" header says, unless it was replayed.
-func failInShareGroup(t *testing.T, group, topic, letters string, copied bool) {
+func setDeadLetterTopic(t *testing.T, group, letters string, copied bool) {
 	t.Helper()
 	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
 	for name, value := range map[string]string{
@@ -39,7 +38,11 @@ func failInShareGroup(t *testing.T, group, topic, letters string, copied bool) {
 	altered, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}).RequestWith(t.Context(), admin)
 	must(t, err)
 	must(t, kerr.ErrorForCode(altered.Resources[0].ErrorCode))
+}
 
+// failInShareGroup consumes until the test ends. It rejects a record or keeps releasing it, as its "fate" header says, unless it was replayed.
+func failInShareGroup(t *testing.T, group, topic string) {
+	t.Helper()
 	consumer, err := shared.Client(kgo.ShareGroup(group), kgo.ConsumeTopics(topic), kgo.FetchMaxWait(200*time.Millisecond))
 	must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
@@ -71,15 +74,17 @@ func TestTheBrokersDeadLettersOfShareGroups(t *testing.T) {
 	d, op := tarry.New(t, build, shared), newOperator(t)
 	queue, shipping, stranger := d.Topic("jobs"), d.Topic("shipping"), d.Topic("stranger")
 	orders, letters := d.CreateTopic("orders", 1), "dlq."+d.Name
-	shared.CreateTopic(t, letters, 1, "errors.deadletterqueue.group.enable=true")
 	t.Cleanup(func() { must(t, shared.DeleteTopicsWithPrefix(context.WithoutCancel(t.Context()), letters)) })
 	d.Configure(`{trim_after: 0s, kafka: {discovery_interval: 300ms},
-queues: [{name: NAME-jobs, partitions: 1}, {name: NAME-shipping, topic: NAME-orders, group: NAME-shippers, partitions: 1}]}`)
+queues: [{name: NAME-jobs, share_group: true, partitions: 1}, {name: NAME-shipping, topic: NAME-orders, group: NAME-shippers, share_group: true, partitions: 1}]}`)
 	j := newJobs(t, d)
-	failInShareGroup(t, queue, queue, letters, false)
-	failInShareGroup(t, d.Topic("shippers"), orders, letters, true)
-	failInShareGroup(t, stranger, orders, letters, false)
-	in := d.Start()
+	setDeadLetterTopic(t, queue, letters, false)
+	setDeadLetterTopic(t, d.Topic("shippers"), letters, true)
+	setDeadLetterTopic(t, stranger, letters, false)
+	in := d.Start() // which creates that topic
+	failInShareGroup(t, queue, queue)
+	failInShareGroup(t, d.Topic("shippers"), orders)
+	failInShareGroup(t, stranger, orders)
 
 	keepFrom := func(offset int64) { // so that no record is trimmed before it is looked at
 		var keep kadm.Offsets
@@ -122,7 +127,7 @@ queues: [{name: NAME-jobs, partitions: 1}, {name: NAME-shipping, topic: NAME-ord
 	list("named:share:rejected", "--id", "order-7")
 	copied := list("order:share:rejected", "--queue", shipping, "--key", "order").Items[0]
 	var shown apitypes.DeadLetterRecord
-	op.must(in, &shown, "dlq", "show", "--topic", letters, fmt.Sprint("0/", copied.Offset))
+	op.must(in, &shown, "dlq", "show", "--topic", letters, fmt.Sprint(copied.Partition, "/", copied.Offset))
 	if shown.Queue != shipping || shown.Original != orders+"/0/0" || *shown.Value != "copied" || *shown.Headers[0].Name != "fate" {
 		t.Errorf("shown: %+v", shown)
 	}
@@ -192,4 +197,5 @@ queues: [{name: NAME-jobs, partitions: 1}, {name: NAME-shipping, topic: NAME-ord
 	if op.must(in, &purged, "dlq", "purge", "--topic", letters, "--yes"); purged.Done != 3 {
 		t.Errorf("purged %+v", purged)
 	}
+	awaitTrimmed(t, shared, letters, 8)
 }

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,12 +59,7 @@ func (in Instance) WorkTopics(state *declared.State, existing map[string]topics.
 	}
 	for _, name := range deadLetters {
 		t := byName[name]
-		queued := len(t.Groups) > 0 // so its other records are a queue's messages
-		t.Unrecorded, t.FirstLetter = unrecordedDLQ, func(ctx context.Context) (map[int32]int64, error) {
-			ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-			defer cancel()
-			return dlq.Topic{Kafka: in.Kafka, Deployment: in.Config.Name, Name: name}.FirstKept(ctx, queued)
-		}
+		t.Unrecorded, t.FirstLetter = unrecordedDLQ, in.firstLetter(t)
 	}
 	for _, d := range state.Downstreams {
 		t := topic(d.Topic, true)
@@ -87,6 +83,35 @@ func (in Instance) WorkTopics(state *declared.State, existing map[string]topics.
 		list = append(list, *t)
 	}
 	return list
+}
+
+func (in Instance) firstLetter(t *retention.Topic) func(context.Context) (map[int32]int64, error) {
+	letters := dlq.Topic{Kafka: in.Kafka, Deployment: in.Config.Name, Name: t.Name}
+	queued := len(t.Groups) > 0 // so its other records are a queue's messages
+	return func(ctx context.Context) (map[int32]int64, error) {
+		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+		defer cancel()
+		return letters.FirstKept(ctx, queued)
+	}
+}
+
+// withShareLetters adds to the work topics those to which the broker writes the queues' dead letters, as far as they are found.
+func (t *Topology) withShareLetters(ctx context.Context, state *declared.State, work []retention.Topic) ([]retention.Topic, error) {
+	var groups []string
+	for _, defined := range state.Topology.Definitions().Queues {
+		if q := state.Topology.Queue(defined.Name); t.HasShareGroup(q) && !slices.Contains(groups, q.Group) {
+			groups = append(groups, q.Group)
+		}
+	}
+	names, err := t.shareLetterTopics(ctx, groups, nil)
+	for _, name := range names {
+		i := slices.IndexFunc(work, func(w retention.Topic) bool { return w.Name == name })
+		if i < 0 {
+			i, work = len(work), append(work, retention.Topic{Name: name})
+		}
+		work[i].FirstLetter = t.firstLetter(&work[i])
+	}
+	return work, err
 }
 
 // claimFirstTopics claims the inbox and the dead-letter topic, if discovery is about to create them. It leaves a
@@ -211,7 +236,9 @@ func (r *Retainer) Round(ctx context.Context) map[string]error {
 	brief, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	troubles[committing] = r.topology.offsets.Keep(brief, r.topology.subscriptions(v.State, existing, r.topology.hasConsumerGroup))
-	troubles[mending], troubles[trimming] = r.keeper.Keep(ctx, r.WorkTopics(v.State, existing), existing)
+	work, unfound := r.topology.withShareLetters(ctx, v.State, r.WorkTopics(v.State, existing))
+	troubles[mending], err = r.keeper.Keep(ctx, work, existing)
+	troubles[trimming] = cmp.Or(err, unfound)
 	maps.DeleteFunc(troubles, func(_ string, err error) bool { return err == nil })
 	return troubles
 }
