@@ -35,7 +35,21 @@ func readmeMatches(t *testing.T, pattern string) []string {
 	return found
 }
 
-// TestReadmeCommands types the README's commands into a shell, in order. Only
+// readmeCommands are in the README's order, but for those of curl, which it shows before the queue that they need.
+func readmeCommands(t *testing.T) (commands []string) {
+	t.Helper()
+	var curls []string
+	for line := range strings.Lines(strings.Join(readmeMatches(t, "(?s)```sh\n(.*?)```"), "")) {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "curl") {
+			curls = append(curls, line)
+		} else if commands = append(commands, line); strings.HasPrefix(line, "tarry declare") {
+			commands, curls = append(commands, curls...), nil
+		}
+	}
+	return append(commands, curls...)
+}
+
+// TestReadmeCommands types the README's commands into a shell. Only
 // the ports and directories differ, so as to leave the developer's own alone.
 func TestReadmeCommands(t *testing.T) {
 	if testing.Short() {
@@ -56,8 +70,7 @@ func TestReadmeCommands(t *testing.T) {
 	}
 	_, noKcat := exec.LookPath("kcat")
 
-	for line := range strings.Lines(strings.Join(readmeMatches(t, "(?s)```sh\n(.*?)```"), "")) {
-		line = strings.TrimSpace(line)
+	for _, line := range readmeCommands(t) {
 		switch {
 		case strings.HasPrefix(line, "go test"):
 			continue // this is it
@@ -68,7 +81,7 @@ func TestReadmeCommands(t *testing.T) {
 			dev = startReadmeDev(t, shell("exec "+line))
 			continue
 		}
-		line = strings.ReplaceAll(line, "127.0.0.1:9092", dev.broker)
+		line = strings.NewReplacer("127.0.0.1:9092", dev.broker, "http://127.0.0.1:8642", dev.url).Replace(line)
 		stdout, err := shell(line).Output()
 		// Nobody types as fast as this: the message may not have been read yet.
 		for tries := 0; err != nil && strings.HasPrefix(line, "tarry show") && tries < 200; tries++ {
@@ -80,6 +93,7 @@ func TestReadmeCommands(t *testing.T) {
 		}
 		for command, want := range map[string]string{
 			"tarry demo": "exactly once", " -C ": "hello\n", "tarry show": "orders.cancel", "tarry cancel": "order-1842: cancelled.",
+			"/v1/messages ": `"tarry.inbox"`, "/v1/messages/cancel": `"cancelled"`, "/receive": `"messages":[]`,
 		} {
 			if strings.Contains(line, command) && !strings.Contains(string(stdout), want) {
 				t.Errorf("%s: %q is missing from:\n%s", line, want, stdout)

@@ -5,7 +5,8 @@ import pytest
 from tarry.testing import DevServer
 
 PLAIN = (
-    "async exit fatal foreign interrupted names overrun refused signal slow-exit text expiring oversize unpaid-orders"
+    "async exit fatal foreign interrupted names overrun refused signal slow-exit text expiring oversize "
+    "timeouts unpaid-orders"
 )
 QUEUES: list[Mapping[str, object]] = [
     *({"name": name} for name in PLAIN.split()),

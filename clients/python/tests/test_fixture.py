@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
@@ -52,6 +53,24 @@ def test_the_manuals_batch_goes_by_the_test_clock(dev: DevServer, shown: Path) -
     assert {message.key for message in dev.read("reminders")} == {b"a", b"b"}
     with pytest.raises(ValueError, match="cannot go back"):
         dev.advance(timedelta(seconds=-1))
+
+
+def test_the_readmes_lines_send_cancel_and_consume(dev: DevServer) -> None:
+    readme = (manual.PAGE.parents[1] / "README.md").read_text(encoding="utf-8")
+    sending, cancelling, consuming = readme.split("```python\n")[1].split("```")[0].splitlines()
+    unpaid = []
+
+    def cancel_if_unpaid(message: tarry.Message[bytes | None]) -> None:
+        unpaid.append(message.value)
+        signal.raise_signal(signal.SIGTERM)
+
+    names = {"tarry": tarry, "timedelta": timedelta, "kafka": dev.kafka, "sender": tarry.Sender(dev.kafka)}
+    for line, order_id in ((sending, "paid"), (cancelling, "paid"), (sending, "unpaid")):
+        exec(line, {**names, "order_id": order_id})
+    dev.advance(timedelta(minutes=30))
+    assert len(dev.read("timeouts")) == 1
+    exec(consuming, {**names, "cancel_if_unpaid": cancel_if_unpaid})
+    assert unpaid == [b"unpaid"]
 
 
 def test_a_failed_start_says_why_and_leaves_nothing(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
