@@ -18,6 +18,9 @@
           <sourceDirectories>
             <sourceDirectory>${project.basedir}/../examples/java/src/main/java</sourceDirectory>
             <sourceDirectory>${project.basedir}/../e2e/internal/peers/rocketmq</sourceDirectory>
+            <sourceDirectory>${project.basedir}/../clients/java/starter/src</sourceDirectory>
+            <sourceDirectory>${project.basedir}/../clients/java/junit/src</sourceDirectory>
+            <sourceDirectory>${project.basedir}/../clients/java/tests/src</sourceDirectory>
           </sourceDirectories>
         </configuration>
       </plugin>

@@ -24,6 +24,7 @@ import (
 // drivers gives the command line of each client's driver.
 var drivers = map[string]func(*testing.T) []string{
 	"go":     func(*testing.T) []string { return []string{os.Args[0], asDriver} },
+	"java":   builtBy(".ci/java", "java-driver"),
 	"python": builtBy(".ci/python", "python-driver"),
 }
 

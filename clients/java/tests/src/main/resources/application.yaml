@@ -1,0 +1,4 @@
+tarry:
+  queues:
+    billing:
+      topic: orders

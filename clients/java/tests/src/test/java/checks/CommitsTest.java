@@ -1,0 +1,129 @@
+package checks;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.context.ApplicationContext;
+import org.springframework.kafka.annotation.KafkaListener;
+import tarry.spring.TarryHeaders;
+import tarry.spring.TarryMessage;
+import tarry.spring.TarryTemplate;
+
+/** What is committed and when, with and without transactions. */
+class CommitsTest {
+    private static final String TRANSACTIONS = "spring.kafka.producer.transaction-id-prefix=";
+
+    static class Worker {
+        final List<String> handled = new CopyOnWriteArrayList<>();
+
+        @KafkaListener(topics = "${q}", groupId = "${q}")
+        void work(ConsumerRecord<String, String> record) {
+            handled.add(record.value());
+            if ("fails".equals(record.value())) {
+                throw new IllegalStateException("as asked");
+            } else if ("fences".equals(record.value()) && handled.size() == 1) {
+                try (KafkaProducer<String, String> rival = Rig.producer(record.topic() + "0")) {
+                    rival.initTransactions();
+                }
+            }
+        }
+    }
+
+    private static List<String> handled(ApplicationContext app) {
+        return app.getBean(Worker.class).handled;
+    }
+
+    @ParameterizedTest
+    @EnabledIfEnvironmentVariable(named = "BROKERS", matches = ".+", disabledReason = "tarry dev takes any topic")
+    @ValueSource(strings = {"nack", "ack", "transaction"})
+    void nothingIsCommittedPastAnAnswerThatCannotBeWritten(String kind) throws Exception {
+        String queue = Rig.queue("stuck-" + kind);
+        String first = "ack".equals(kind) ? "works" : "fails";
+        String mode = "transaction".equals(kind) ? TRANSACTIONS + queue : "spring.kafka.listener.ack-mode=record";
+        try (var app = Rig.start(Rig.Boot.class, queue)) {
+            for (String value : List.of(first, "next")) {
+                app.getBean(TarryTemplate.class).send(TarryMessage.of(value).key("k").target(queue));
+            }
+        }
+        long offset = Rig.read(queue, 2).get(0).offset();
+
+        try (var app = Rig.start(Worker.class, queue, mode, "tarry.name=no topic has this name",
+                "spring.kafka.consumer.enable-auto-commit=true")) {
+            Rig.await().during(Duration.ofSeconds(1)).until(() -> handled(app).equals(List.of(first)));
+        }
+        assertThat(Rig.committed(queue)).isLessThanOrEqualTo(offset);
+
+        try (var app = Rig.start(Worker.class, queue, mode)) {
+            Rig.await().untilAsserted(() -> assertThat(handled(app)).containsExactly(first, "next"));
+            Rig.await().until(() -> Rig.committed(queue) > offset);
+        }
+        if ("fails".equals(first)) {
+            assertThat(Rig.read(queue + ".dlq", 1)).extracting(ConsumerRecord::value).containsExactly(first);
+        }
+    }
+
+    @Test
+    void anAbortedRecordIsNotHandled() {
+        String queue = Rig.queue("aborted");
+        try (KafkaProducer<String, String> producer = Rig.producer(queue)) {
+            producer.initTransactions();
+            producer.beginTransaction();
+            producer.send(new ProducerRecord<>(queue, "aborted"));
+            producer.flush();
+            producer.abortTransaction();
+        }
+        Rig.produce(queue, "committed");
+        try (var app = Rig.start(Worker.class, queue, "spring.kafka.consumer.isolation-level=read_uncommitted")) {
+            Rig.await().until(() -> handled(app).contains("committed"));
+            assertThat(handled(app)).containsExactly("committed");
+        }
+    }
+
+    @Test
+    void aFencedProducerSkipsNothing() {
+        String queue = Rig.queue("fenced");
+        Rig.produce(queue, "fences", "in the same poll");
+        try (var app = Rig.start(Worker.class, queue, TRANSACTIONS + queue)) {
+            Rig.await().untilAsserted(
+                () -> assertThat(handled(app)).containsExactly("fences", "fences", "in the same poll"));
+        }
+    }
+
+    static class Forwarder {
+        private final TarryTemplate tarry;
+
+        Forwarder(TarryTemplate tarry) {
+            this.tarry = tarry;
+        }
+
+        @KafkaListener(topics = "${q}", groupId = "${q}")
+        void work(ConsumerRecord<String, String> record) {
+            String text = record.value() + " " + TarryHeaders.attempt(record);
+            tarry.send(TarryMessage.of(text).key("k").target(Rig.queue("forwarded")));
+            if ("b 1".equals(text)) {
+                throw new IllegalStateException("after sending");
+            }
+        }
+    }
+
+    @Test
+    void aFailureRollsBackWhatWasSentAndKeepsItsKeyInOrder() {
+        String queue = Rig.queue("ordered");
+        try (var app = Rig.start(Forwarder.class, queue, TRANSACTIONS + queue)) {
+            for (String value : List.of("a", "b", "c")) {
+                app.getBean(TarryTemplate.class).send(TarryMessage.of(value).key("k").target(queue));
+            }
+            assertThat(Rig.read(Rig.queue("forwarded"), 3)).extracting(ConsumerRecord::value)
+                .containsExactly("a 1", "b 2", "c 1");
+        }
+    }
+}

@@ -1,0 +1,3 @@
+queues:
+  - name: timeouts
+  - {name: billing, topic: orders, retry: {attempts: 4, initial: 1m}}
