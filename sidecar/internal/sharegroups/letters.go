@@ -39,7 +39,8 @@ func (g *group) keepLetters(ctx context.Context, topics map[string]settings) err
 	// Asking for the prefix takes an ACL on the cluster, so an instance does not keep doing so.
 	if !named || g.DryRun {
 		prefix, known := g.lettersPrefix(ctx)
-		if name = cmp.Or(name, cmp.Or(prefix, defaultPrefix)+g.queue.Name); header.CheckTopic(name) != nil || known && !strings.HasPrefix(name, prefix) {
+		name = cmp.Or(name, cmp.Or(prefix, defaultPrefix)+g.queue.Name)
+		if valid := header.CheckTopic(name) == nil; !valid || known && !strings.HasPrefix(name, prefix) {
 			g.report(fmt.Sprintf("%s: Kafka cannot use %q for its dead letters", Discards, name),
 				fmt.Sprintf("Name a topic that starts with %q: %s", prefix, alterCommand("groups", g.queue.Group, map[string]string{lettersKey: "TOPIC"})))
 			return nil
