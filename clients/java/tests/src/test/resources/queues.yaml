@@ -9,6 +9,8 @@ queues:
   - {name: NAME-stuck-nack, partitions: 1, retry: {attempts: 1}}
   - {name: NAME-stuck-ack, partitions: 1, in_flight: 9, ack_timeout: 1h}
   - {name: NAME-stuck-transaction, partitions: 1, retry: {attempts: 1}}
+  - {name: NAME-interrupted-record, partitions: 1}
+  - {name: NAME-interrupted-transaction, partitions: 1}
   - {name: NAME-aborted, partitions: 1}
   - {name: NAME-sent, partitions: 1}
   - {name: NAME-sent-transaction, partitions: 1}

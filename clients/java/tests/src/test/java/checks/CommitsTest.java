@@ -4,7 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.RemoveMembersFromConsumerGroupOptions;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -12,8 +15,12 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.context.ApplicationContext;
+import org.springframework.context.Lifecycle;
 import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
+import tarry.spring.RejectException;
 import tarry.spring.TarryHeaders;
 import tarry.spring.TarryMessage;
 import tarry.spring.TarryTemplate;
@@ -24,9 +31,10 @@ class CommitsTest {
 
     static class Worker {
         final List<String> handled = new CopyOnWriteArrayList<>();
+        @Autowired KafkaListenerEndpointRegistry registry;
 
         @KafkaListener(topics = "${q}", groupId = "${q}")
-        void work(ConsumerRecord<String, String> record) {
+        void work(ConsumerRecord<String, String> record) throws Exception {
             handled.add(record.value());
             if ("fails".equals(record.value())) {
                 throw new IllegalStateException("as asked");
@@ -34,6 +42,14 @@ class CommitsTest {
                 try (KafkaProducer<String, String> rival = Rig.producer(record.topic() + "0")) {
                     rival.initTransactions();
                 }
+            } else if ("leaves".equals(record.value()) && handled.size() == 1) {
+                try (Admin admin = Admin.create(Map.of("bootstrap.servers", Rig.BROKERS))) {
+                    admin.removeMembersFromConsumerGroup(record.topic(), new RemoveMembersFromConsumerGroupOptions())
+                        .all().get();
+                }
+            } else if ("outlasts".equals(record.value())) {
+                Rig.await().until(() -> registry.getListenerContainers().stream().noneMatch(Lifecycle::isRunning));
+                throw new RejectException("while stopping");
             }
         }
     }
@@ -96,6 +112,21 @@ class CommitsTest {
             Rig.await().untilAsserted(
                 () -> assertThat(handled(app)).containsExactly("fences", "fences", "in the same poll"));
         }
+    }
+
+    @ParameterizedTest
+    @EnabledIfEnvironmentVariable(named = "BROKERS", matches = ".+", disabledReason = "it is for Kafka's coordinator")
+    @ValueSource(strings = {"record", "transaction"})
+    void aRebalanceOrAStopInMidListenerSkipsNothing(String kind) throws Exception {
+        String queue = Rig.queue("interrupted-" + kind);
+        String mode = "transaction".equals(kind) ? TRANSACTIONS + queue : "spring.kafka.listener.ack-mode=record";
+        Rig.produce(queue, "leaves", "in the same poll", "outlasts", "left for the next owner");
+        try (var app = Rig.start(Worker.class, queue, mode, "spring.kafka.consumer.heartbeat-interval=200ms")) {
+            Rig.await().untilAsserted(
+                () -> assertThat(handled(app)).containsExactly("leaves", "leaves", "in the same poll", "outlasts"));
+        }
+        assertThat(Rig.read(queue + ".dlq", 1)).extracting(ConsumerRecord::value).containsExactly("outlasts");
+        assertThat(Rig.committed(queue)).isEqualTo(3);
     }
 
     static class Forwarder {

@@ -20,6 +20,7 @@ import org.springframework.kafka.config.ContainerCustomizer;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
+import org.springframework.kafka.listener.DefaultAfterRollbackProcessor;
 import org.springframework.kafka.listener.DefaultErrorHandler;
 import org.springframework.scheduling.annotation.Async;
 
@@ -72,6 +73,13 @@ class StartupTest {
         }
     }
 
+    static class RolledBack extends Plain {
+        @Bean
+        DefaultAfterRollbackProcessor<Object, Object> processor() {
+            return new DefaultAfterRollbackProcessor<>();
+        }
+    }
+
     static class Regrouped extends Plain {
         @Bean
         ContainerCustomizer<Object, Object, ConcurrentMessageListenerContainer<Object, Object>> customizer() {
@@ -91,6 +99,7 @@ class StartupTest {
             Arguments.of(Retryable.class, "", "@RetryableTopic"),
             Arguments.of(Pattern.class, "tarry.queues.q.enabled=true", "topicPattern"),
             Arguments.of(Handled.class, "", "set tarry.queues.q.enabled=true"),
+            Arguments.of(RolledBack.class, "", "set tarry.queues.q.enabled=true"),
             Arguments.of(Regrouped.class, "", "a customizer changes its group"),
             Arguments.of(Plain.class, "spring.kafka.listener.ack-mode=manual", "manual ack mode"),
             Arguments.of(Plain.class, "topics=q other", "also reads [other]"));

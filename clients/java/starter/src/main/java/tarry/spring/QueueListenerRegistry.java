@@ -74,7 +74,7 @@ final class QueueListenerRegistry extends KafkaListenerEndpointRegistry {
             factory.setConsumerFactory(consumers);
         }
         refusals.checkMethods();
-        refusals.checkContainer(container);
+        refusals.checkContainer(container, SpringInternals.hasAfterRollbackProcessor(factory));
         fit(container, queue, overrideSettings(container.getContainerProperties(), consumers, queue));
         noteConsumer(endpoint, queue);
         return container;

@@ -43,7 +43,7 @@ record Refusals(KafkaListenerEndpoint endpoint, Queue queue) {
         }
     }
 
-    void checkContainer(AbstractMessageListenerContainer<?, ?> container) {
+    void checkContainer(AbstractMessageListenerContainer<?, ?> container, boolean hasAfterRollbackProcessor) {
         ContainerProperties properties = container.getContainerProperties();
         refuseIf(!queue.group().equals(container.getGroupId()), CHANGED_GROUP);
         refuseIf(!(properties.getMessageListener() instanceof MessageListener),
@@ -57,9 +57,9 @@ record Refusals(KafkaListenerEndpoint endpoint, Queue queue) {
             "its container was given a transactionManager. "
                 + "Use setKafkaAwareTransactionManager for Kafka's, and @Transactional on the method for others");
         // An application that has just added the starter may rely on that handler, for a topic that is no queue.
-        refuseIf(container.getCommonErrorHandler() != null && !queue.declared(),
-            "it has an error handler, which Tarry's retries would replace. To agree to that, set "
-                + queue.property("enabled") + "=true");
+        refuseIf((container.getCommonErrorHandler() != null || hasAfterRollbackProcessor) && !queue.declared(),
+            "it has an error handler or an after-rollback processor, which Tarry's retries would replace. "
+                + "To agree to that, set " + queue.property("enabled") + "=true");
     }
 
     /** For a container that was made without Tarry, and has turned out to be in the queue's group. */

@@ -30,6 +30,11 @@ final class SpringInternals {
         return !Boolean.FALSE.equals(fieldIfAny(consumerFactory, "configureDeserializers"));
     }
 
+    /** The container cannot tell, since it has a default. */
+    static boolean hasAfterRollbackProcessor(Object containerFactory) {
+        return fieldIfAny(containerFactory, "afterRollbackProcessor") != null;
+    }
+
     /** The manager that was set in the deprecated way, which need not be Kafka's. */
     static @Nullable Object anyTransactionManager(ContainerProperties properties) {
         return fieldIfAny(properties, "transactionManager");
