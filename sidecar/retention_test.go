@@ -57,7 +57,8 @@ func (d *deployment) expectTrimmed(topic string, want int64) {
 func (d *deployment) awaitTrimming() {
 	d.Helper()
 	rounds := d.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListGroups}, TopLevel: true, Count: -1, Observe: true, When: func(r kmsg.Request) bool {
-		return len(r.(*kmsg.ListGroupsRequest).StatesFilter) == 0
+		req := r.(*kmsg.ListGroupsRequest)
+		return len(req.StatesFilter)+len(req.TypesFilter) == 0
 	}})
 	defer rounds.Remove()
 	d.await("a round of trimming", func() bool { return rounds.Hits() >= 3 })

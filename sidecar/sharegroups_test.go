@@ -103,10 +103,7 @@ func TestShareGroupSettingsThatTarryLeavesAreProblems(t *testing.T) {
 }
 
 func TestAnotherInstanceFinishesAMoveToAShareGroup(t *testing.T) {
-	d := deploy(t, "queues: [{name: jobs, share_group: true}]")
-	must(t, d.broker.EnsureTopics("jobs"))
-	d.sendAll("jobs", numbers(0, 3))
-	d.commitAt("jobs", "jobs", 2)
+	d := deployMove(t)
 	refusing := d.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.AlterShareGroupOffsets}, Err: kerr.UnknownServerError, Count: -1})
 	first := d.start()
 	listed, err := kadm.NewClient(d.client).ListTopics(d.ctx, "jobs")

@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -12,11 +14,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const deadLetterTopicConfig = "errors.deadletterqueue.topic.name"
+// DeadLetterTopicConfig is the setting of a share group that names the topic to which the broker writes its dead letters.
+const DeadLetterTopicConfig = "errors.deadletterqueue.topic.name"
 
-// DeadLetterTopics returns, for those of the groups that have one, the topic to which the broker writes a share group's
-// dead letters. It needs no right on a group of another kind.
-func DeadLetterTopics(ctx context.Context, client *kgo.Client, groups ...string) (map[string]string, error) {
+// DeadLetterTopics returns that topic for those of some share groups that have one.
+func DeadLetterTopics(ctx context.Context, client *kgo.Client, shareGroups ...string) (map[string]string, error) {
+	topics, refused, err := describeLetterTopics(ctx, client, shareGroups)
+	return topics, cmp.Or(err, firstRefusal(refused))
+}
+
+// AnyDeadLetterTopics is DeadLetterTopics for groups of any kind. It needs no right on those that are no share groups.
+func AnyDeadLetterTopics(ctx context.Context, client *kgo.Client, groups ...string) (map[string]string, error) {
 	if len(groups) == 0 {
 		return nil, nil
 	}
@@ -24,44 +32,49 @@ func DeadLetterTopics(ctx context.Context, client *kgo.Client, groups ...string)
 	if err != nil || !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.ShareFetch.Int16() }) {
 		return nil, err
 	}
+	topics, refused, err := describeLetterTopics(ctx, client, groups)
+	if len(refused) > 0 {
+		listed, _ := kadm.NewClient(client).ListGroups(ctx) // a broker that is down must not fail those who have no share group
+		maps.DeleteFunc(refused, func(group string, _ error) bool { return listed[group].ProtocolType != "share" })
+	}
+	return topics, cmp.Or(err, firstRefusal(refused))
+}
+
+func describeLetterTopics(ctx context.Context, client *kgo.Client, groups []string) (topics map[string]string, refused map[string]error, err error) {
+	if len(groups) == 0 {
+		return nil, nil, nil
+	}
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	for _, group := range groups {
 		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
-			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group, ConfigNames: []string{deadLetterTopicConfig},
+			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group, ConfigNames: []string{DeadLetterTopicConfig},
 		})
 	}
 	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
-		return nil, fmt.Errorf("reading the groups' settings: %w", err)
+		return nil, nil, fmt.Errorf("reading the groups' settings: %w", err)
 	}
-	topics, refused := map[string]string{}, map[string]error{}
+	topics, refused = map[string]string{}, map[string]error{}
 	for _, group := range resp.Resources {
 		if group.ErrorCode != 0 {
 			refused[group.ResourceName] = kerr.ErrorForCode(group.ErrorCode)
 		}
 		for _, c := range group.Configs {
-			if c.Name == deadLetterTopicConfig && c.Value != nil && *c.Value != "" {
+			if c.Name == DeadLetterTopicConfig && c.Value != nil && *c.Value != "" {
 				topics[group.ResourceName] = *c.Value
 			}
 		}
 	}
-	return topics, ofShareGroup(ctx, client, refused)
+	return topics, refused, nil
 }
 
-// ofShareGroup returns the first of the groups' errors that is a share group's.
-func ofShareGroup(ctx context.Context, client *kgo.Client, refused map[string]error) error {
+func firstRefusal(refused map[string]error) error {
 	if len(refused) == 0 {
 		return nil
 	}
-	listed, _ := kadm.NewClient(client).ListGroups(ctx) // a broker that is down must not fail those who have no share group
-	for _, group := range listed.Sorted() {
-		switch err := refused[group.Group]; {
-		case err == nil || group.ProtocolType != "share":
-		case errors.Is(err, kerr.GroupAuthorizationFailed):
-			return fmt.Errorf("the dead-letter topic of share group %s is hidden; an ACL is missing: grant DescribeConfigs on the group", group.Group)
-		default:
-			return fmt.Errorf("reading the settings of share group %s: %w", group.Group, err)
-		}
+	group := slices.Min(slices.Collect(maps.Keys(refused)))
+	if errors.Is(refused[group], kerr.GroupAuthorizationFailed) {
+		return fmt.Errorf("the dead-letter topic of share group %s is hidden; an ACL is missing: grant DescribeConfigs on the group", group)
 	}
-	return nil
+	return fmt.Errorf("reading the settings of share group %s: %w", group, refused[group])
 }

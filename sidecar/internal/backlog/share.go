@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -24,7 +25,7 @@ func (c *census) addShareGroups(ctx context.Context, client *kgo.Client, queues 
 	var groups, topics []string
 	stated := map[string]bool{}
 	for _, q := range queues {
-		if !q.Hold && len(c.committed[q.Group].Fetched) == 0 {
+		if committed := c.committed[q.Group]; !q.Hold && len(committed.Fetched) == 0 && answered(committed.Err) {
 			groups, stated[q.Group] = append(groups, q.Group), q.ShareGroup
 			topics = append(topics, slices.DeleteFunc(q.Topics(), func(name string) bool { return c.topics[name].ErrorCode != 0 })...)
 		}
@@ -34,19 +35,25 @@ func (c *census) addShareGroups(ctx context.Context, client *kgo.Client, queues 
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if version, _ := sharegroups.VersionOf(ctx, client); version == sharegroups.Off { // with no answer, all is taken to be unread
+	c.shared = map[string]sharegroups.Positions{}
+	// A group that does not answer may be a share group, and must not be taken to have read nothing.
+	if version, err := sharegroups.VersionOf(ctx, client); err != nil {
+		for _, name := range groups {
+			c.shared[name] = sharegroups.Positions{Err: err}
+		}
+		return
+	} else if version == sharegroups.Off {
 		return
 	}
 	// In this order, a record that is written between the two is not taken for a finished one.
 	c.watermarks, _ = kadm.NewClient(client).ListEndOffsets(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))...)
-	c.shared = map[string]sharegroups.Positions{}
 	describe := kmsg.NewPtrShareGroupDescribeRequest()
 	for name, positions := range sharegroups.PositionsOf(ctx, client, slices.Compact(slices.Sorted(slices.Values(groups)))...) {
 		// As it takes a consumer group's place, what that has read must not count against max_length.
 		if c.scope == offsetsOnly && stated[name] && positions.Err == nil && !positions.Started() {
 			positions.Err = errNotStarted
 		}
-		if len(positions.ByTopic) > 0 || stated[name] {
+		if len(positions.ByTopic) > 0 || stated[name] || !answered(positions.Err) {
 			c.shared[name], describe.GroupIDs = positions, append(describe.GroupIDs, name)
 		}
 	}
@@ -63,6 +70,8 @@ func (c *census) addShareGroups(ctx context.Context, client *kgo.Client, queues 
 		}
 	}
 }
+
+func answered(err error) bool { return err == nil || errors.Is(err, kerr.GroupIDNotFound) }
 
 // shareOffset stands in for a committed offset, and is -1 if the group has none.
 func (c *census) shareOffset(group string, at partition) int64 {

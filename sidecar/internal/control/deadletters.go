@@ -73,7 +73,7 @@ func (t *Topology) Find(ctx context.Context, f apitypes.DeadLetterFilter) (found
 func (t *Topology) shareLetterTopics(ctx context.Context, groups, known []string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	byGroup, err := kafka.DeadLetterTopics(ctx, t.Admin, slices.DeleteFunc(groups, func(group string) bool { return group == "" })...)
+	byGroup, err := kafka.AnyDeadLetterTopics(ctx, t.Admin, slices.DeleteFunc(groups, func(group string) bool { return group == "" })...)
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(maps.Values(byGroup))), func(name string) bool {
 		return slices.Contains(known, name) || header.CheckTopic(name) != nil || t.Config.Internal(name) && name != t.Config.DLQTopic()
 	}), err

@@ -33,6 +33,10 @@ func (t *Topology) createTopics(ctx context.Context, specs map[string]Spec, exis
 			return []error{fmt.Errorf("the topics are not ready: %w", err)}
 		}
 	}
+	// A share consumer that waits for a topic goes by the settings that its group has when that appears.
+	if t.hasNewShareGroup() {
+		t.keepShareGroups(ctx)
+	}
 	infos, errs := make([]topics.Info, len(specs)), make([]error, len(specs))
 	var group errgroup.Group
 	group.SetLimit(topicsAtOnce)
@@ -55,7 +59,7 @@ func (t *Topology) createTopics(ctx context.Context, specs map[string]Spec, exis
 	for _, info := range infos {
 		ready[info.Name] = info
 	}
-	if t.mayHaveShareGroups() {
+	if t.shareGroupsAreDue(ready) {
 		t.keepShareGroups(ctx)
 	}
 	brief, cancel := context.WithTimeout(ctx, startOffsetsTimeout)

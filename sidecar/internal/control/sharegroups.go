@@ -16,6 +16,7 @@ import (
 	"github.com/tarry/tarry/internal/kafka/connect"
 	"github.com/tarry/tarry/router"
 	"github.com/tarry/tarry/sidecar/internal/cluster"
+	"github.com/tarry/tarry/sidecar/internal/offsets"
 	"github.com/tarry/tarry/sidecar/internal/sharegroups"
 	"github.com/tarry/tarry/sidecar/internal/topics"
 )
@@ -27,6 +28,8 @@ type shareGroups struct {
 	mu       sync.Mutex
 	isShare  map[string]bool // by name, of the groups that have been looked at
 	problems []sharegroups.Problem
+	// ready has what the share groups read, and is nil if anything was left to do.
+	ready map[offsets.Subscription]bool
 }
 
 // ShareLettersSpec is the topic to which the broker writes a share group's dead letters.
@@ -68,15 +71,25 @@ func (t *Topology) refuseShareGroups(ctx context.Context, queues []router.Queue)
 	return err
 }
 
-// mayHaveShareGroups is false once all the queues' groups have been found to be consumer groups. Only the Retainer looks again.
-func (t *Topology) mayHaveShareGroups() bool {
+// hasNewShareGroup reports whether a queue states one that has not been looked at.
+func (t *Topology) hasNewShareGroup() bool {
 	queues := t.Current().Topology.Definitions().Queues
 	t.shares.mu.Lock()
 	defer t.shares.mu.Unlock()
-	return len(t.shares.problems) > 0 || slices.ContainsFunc(queues, func(q router.Queue) bool {
-		is, known := t.shares.isShare[q.Group]
-		return !q.Hold && (q.ShareGroup || is || !known)
-	})
+	return slices.ContainsFunc(queues, func(q router.Queue) bool { return q.ShareGroup && !t.shares.isShare[q.Group] })
+}
+
+// shareGroupsAreDue is false while the queues and these topics are as when all was well. Only the Retainer then looks again.
+func (t *Topology) shareGroupsAreDue(existing map[string]topics.Info) bool {
+	state := t.Current()
+	subs := t.subscriptions(state, existing, t.HasShareGroup)
+	t.shares.mu.Lock()
+	defer t.shares.mu.Unlock()
+	return len(t.shares.problems) > 0 || slices.ContainsFunc(subs, func(s offsets.Subscription) bool { return !t.shares.ready[s] }) ||
+		slices.ContainsFunc(state.Topology.Definitions().Queues, func(q router.Queue) bool {
+			is, known := t.shares.isShare[q.Group]
+			return !q.Hold && (!known || is && t.shares.ready == nil)
+		})
 }
 
 // keepShareGroups finds the queues' share groups, and gives them their settings and start offsets.
@@ -89,11 +102,12 @@ func (t *Topology) keepShareGroups(ctx context.Context) {
 	queues, isShare := t.Current().Topology.Definitions().Queues, map[string]bool{}
 	survey, err := sharegroups.Find(brief, t.Admin, queues)
 	problems := t.ShareProblems()
+	var ready map[offsets.Subscription]bool
 	if err == nil {
 		for _, q := range queues {
 			isShare[q.Group] = false
 		}
-		problems, err = t.prepareShareGroups(ctx, survey)
+		ready, problems, err = t.prepareShareGroups(ctx, survey)
 	} else {
 		maps.Copy(isShare, t.shares.isShare) // which changes only under keeping
 	}
@@ -114,14 +128,14 @@ func (t *Topology) keepShareGroups(ctx context.Context) {
 			t.Log.Warn("a queue's share group needs an operator", "queue", p.Queue, "problem", p.Text, "remedy", p.Remedy)
 		}
 	}
-	t.shares.isShare, t.shares.problems = isShare, problems
+	t.shares.isShare, t.shares.problems, t.shares.ready = isShare, problems, ready
 }
 
 // prepareShareGroups returns as errors only the failures that may pass.
-func (t *Topology) prepareShareGroups(ctx context.Context, survey sharegroups.Survey) ([]sharegroups.Problem, error) {
+func (t *Topology) prepareShareGroups(ctx context.Context, survey sharegroups.Survey) (map[offsets.Subscription]bool, []sharegroups.Problem, error) {
 	reg, problems := t.Registry(), survey.Problems()
 	if survey.Version == sharegroups.Off || len(survey.Queues) == 0 || reg == nil {
-		return problems, nil
+		return nil, problems, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
@@ -136,35 +150,61 @@ func (t *Topology) prepareShareGroups(ctx context.Context, survey sharegroups.Su
 	problems = append(problems, outcome.Problems...)
 	existing, err := topics.Describe(ctx, t.Admin)
 	if err != nil {
-		return problems, err
+		return nil, problems, err
 	}
 
-	errs, ready := []error{keepErr}, map[string]bool{}
+	errs, own := []error{keepErr}, map[string][]offsets.Subscription{}
+	for _, s := range t.subscriptions(t.Current(), existing, func(*router.Queue) bool { return true }) {
+		own[s.Group] = append(own[s.Group], s)
+	}
+	var subs []offsets.Subscription
+	failed, moving := map[string]error{}, false
 	for _, q := range survey.Queues {
 		group, consumer := survey.Consumers[q.Group]
-		if ready[q.Group] = !consumer; !consumer || group.State != "Empty" {
-			continue
+		if consumer && group.State == "Empty" {
+			gone, err := t.offsets.Retire(ctx, reg, q.Group, own[q.Group])
+			if consumer = !gone; gone {
+				t.Log.Info("a queue's consumer group gives way to a share group, which goes on from its offsets", "queue", q.Name, "group", q.Group)
+			} else if errors.Is(err, kerr.GroupAuthorizationFailed) {
+				problems, err = append(problems, sharegroups.MayNotDelete(&q)), nil
+			}
+			failed[q.Group] = err
 		}
-		switch ready[q.Group], err = t.offsets.Retire(ctx, reg, q.Group, existing); {
-		case ready[q.Group]:
-			t.Log.Info("a queue's consumer group gives way to a share group, which goes on from its offsets", "queue", q.Name, "group", q.Group)
-		case errors.Is(err, kerr.GroupAuthorizationFailed):
-			problems = append(problems, sharegroups.MayNotDelete(&q))
-		default:
-			errs = append(errs, err)
+		if moving = moving || consumer; !consumer && failed[q.Group] == nil {
+			subs = append(subs, own[q.Group]...)
 		}
 	}
-	subs := t.subscriptions(t.Current(), existing, func(q *router.Queue) bool { return ready[q.Group] })
-	failed := t.offsets.StartShared(ctx, reg, subs, existing)
+	maps.Copy(failed, t.offsets.StartShared(ctx, reg, subs))
 	for _, q := range survey.Queues {
-		if err := failed[q.Group]; connect.Refused(err) {
-			problems = append(problems, sharegroups.Problem{Queue: q.Name, Text: fmt.Sprintf("share group %q cannot be given its start offsets: %v", q.Group, err),
-				Remedy: "Grant Tarry Read on the group and on its topics."})
-		} else if err != nil {
+		if problem, ok := offsetsProblem(&q, failed[q.Group]); ok {
+			problems = append(problems, problem)
+		} else if err := failed[q.Group]; err != nil {
 			errs = append(errs, fmt.Errorf("the start offsets of share group %q: %w", q.Group, err))
 		}
 	}
-	return problems, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil || moving {
+		return nil, problems, err
+	}
+	ready := map[offsets.Subscription]bool{}
+	for _, s := range subs {
+		ready[s] = true
+	}
+	return ready, problems, nil
+}
+
+// offsetsProblem is for the failures that take an operator.
+func offsetsProblem(q *router.Queue, err error) (sharegroups.Problem, bool) {
+	switch other, ok := errors.AsType[offsets.OtherTopicError](err); {
+	case ok:
+		return sharegroups.ReadsOtherTopic(q, other.Topic), true
+	case errors.Is(err, offsets.ErrJoinedEarly):
+		return sharegroups.Problem{Queue: q.Name, Text: fmt.Sprintf("share group %q gets messages that have been read: %v", q.Group, err),
+			Remedy: "Stop those consumers until this problem is gone. Tarry then moves the group past those messages."}, true
+	case connect.Refused(err):
+		return sharegroups.Problem{Queue: q.Name, Text: fmt.Sprintf("share group %q cannot be given its start offsets: %v", q.Group, err),
+			Remedy: "Grant Tarry Read on the group and on its topics."}, true
+	}
+	return sharegroups.Problem{}, false
 }
 
 // shareWarnings tells a declaration of its queues' problems.

@@ -20,7 +20,7 @@ var retireGroup = Right{Op: kadm.OpDelete, Level: Failure, For: "once, to replac
 // checkShareGroups adds to what is needed of the groups.
 func (e *exam) checkShareGroups(ctx context.Context, needs *Needs) error {
 	survey, err := sharegroups.Find(ctx, e.client, e.state.Topology.Definitions().Queues)
-	if err != nil || len(survey.Queues) == 0 {
+	if err != nil || len(survey.Queues)+len(survey.Problems()) == 0 {
 		return err
 	}
 	keeper := sharegroups.Keeper{Client: e.client, MayAlter: e.cfg.CreateTopics, DryRun: true, CreateLetters: e.mayCreateLetters}

@@ -7,13 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/sharegroups"
-	"github.com/tarry/tarry/sidecar/internal/topics"
 	"github.com/tarry/tarry/wheel"
 )
 
@@ -32,7 +33,10 @@ type move struct {
 	Offsets map[string]map[int32]int64 `json:"offsets"`
 }
 
-func readMove(reg *registry.Registry, group string) (m move, err error) {
+func readMove(ctx context.Context, reg *registry.Registry, group string) (m move, err error) {
+	if err := reg.Sync(ctx); err != nil {
+		return m, err
+	}
 	m = move{Format: moveFormat, Offsets: map[string]map[int32]int64{}}
 	if stored := reg.Get(movePrefix + group); stored != nil {
 		if err = json.Unmarshal(stored, &m); m.Format > moveFormat {
@@ -45,40 +49,26 @@ func readMove(reg *registry.Registry, group string) (m move, err error) {
 	return m, nil
 }
 
-func idOf(topic topics.Info) string { return hex.EncodeToString(topic.ID[:]) }
+func idOf(s Subscription) string { return hex.EncodeToString(s.TopicID[:]) }
 
-// Retire deletes a consumer group that has no members, and keeps its offsets for StartShared. It reports whether
-// the name is free.
-func (k *Keeper) Retire(ctx context.Context, reg *registry.Registry, group string, existing map[string]topics.Info) (free bool, err error) {
-	fetched, err := k.admin.FetchOffsets(kadm.RequireStable(ctx), group)
-	if err = cmp.Or(err, fetched.Error()); errors.Is(err, kerr.GroupIDNotFound) {
-		return true, nil
-	}
-	if err = cmp.Or(err, reg.Sync(ctx)); err != nil {
-		return false, err
-	}
-	m, err := readMove(reg, group)
+// ErrJoinedEarly is for a share group that got members before the offsets of the consumer group that it replaces.
+var ErrJoinedEarly = errors.New("its consumers joined before it had the consumer group's offsets")
+
+// An OtherTopicError names a topic that a consumer group reads and its queue does not have.
+type OtherTopicError struct{ Topic string }
+
+func (e OtherTopicError) Error() string { return "it has offsets on topic " + e.Topic }
+
+// Retire replaces a consumer group that has no members with a share group. It takes all of that group's subscriptions,
+// and reports whether the consumer group is gone. If so, what is left to do after an error falls to StartShared.
+func (k *Keeper) Retire(ctx context.Context, reg *registry.Registry, group string, subs []Subscription) (gone bool, err error) {
+	committed, err := k.consumersOffsets(ctx, group)
 	if err != nil {
 		return false, err
 	}
-	changed := false
-	fetched.Each(func(o kadm.OffsetResponse) {
-		// An instance that has yet to get the new configuration may have brought the group back, with start offsets.
-		if topic, ok := existing[o.Topic]; ok && o.At >= 0 && o.Metadata != startMetadata {
-			id := idOf(topic)
-			if m.Offsets[id] == nil {
-				m.Offsets[id] = map[int32]int64{}
-			}
-			if was, ok := m.Offsets[id][o.Partition]; !ok || was != o.At {
-				m.Offsets[id][o.Partition], changed = o.At, true
-			}
-		}
-	})
-	if changed {
-		value, _ := json.Marshal(m) // plain data cannot fail
-		if err := reg.Put(ctx, movePrefix+group, value); err != nil {
-			return false, err
-		}
+	m, err := saveMove(ctx, reg, group, subs, committed)
+	if err != nil {
+		return false, err
 	}
 	// The request would delete a share group too, which another instance may have made by now.
 	listed, err := k.admin.ListGroups(ctx)
@@ -88,14 +78,68 @@ func (k *Keeper) Retire(ctx context.Context, reg *registry.Registry, group strin
 	case !ok || sharegroups.Is(now):
 		return true, nil
 	}
+	// A consumer may have joined, committed and left meanwhile.
+	if now, err := k.consumersOffsets(ctx, group); err != nil || !maps.Equal(now, committed) {
+		return false, err
+	}
 	deleted, err := k.admin.DeleteGroup(ctx, group)
 	switch err = cmp.Or(err, deleted.Err); {
-	case err == nil, errors.Is(err, kerr.GroupIDNotFound):
-		return true, nil
 	case errors.Is(err, kerr.NonEmptyGroup):
 		return false, nil
+	case errors.Is(err, kerr.GroupIDNotFound):
+		return true, nil
+	case err != nil:
+		return false, err
 	}
-	return false, err
+	// The entry is not read again: if it was that other instance's share group after all, the entry is gone too.
+	return true, k.startShared(ctx, reg, group, subs, m)
+}
+
+// consumersOffsets leaves out start offsets, with which an instance that has yet to get the new configuration may have
+// brought the group back.
+func (k *Keeper) consumersOffsets(ctx context.Context, group string) (map[groupPartition]int64, error) {
+	fetched, err := k.admin.FetchOffsets(kadm.RequireStable(ctx), group)
+	if err = cmp.Or(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, err
+	}
+	found := map[groupPartition]int64{}
+	fetched.Each(func(o kadm.OffsetResponse) {
+		if o.At >= 0 && o.Metadata != startMetadata {
+			found[groupPartition{group, o.Topic, o.Partition}] = o.At
+		}
+	})
+	return found, nil
+}
+
+// saveMove adds offsets to the group's entry.
+func saveMove(ctx context.Context, reg *registry.Registry, group string, subs []Subscription, committed map[groupPartition]int64) (move, error) {
+	m, err := readMove(ctx, reg, group)
+	if err != nil {
+		return m, err
+	}
+	var others []string
+	changed := false
+	for p, offset := range committed {
+		i := slices.IndexFunc(subs, func(s Subscription) bool { return s.Topic == p.topic })
+		if i < 0 {
+			others = append(others, p.topic)
+			continue
+		}
+		id := idOf(subs[i])
+		if m.Offsets[id] == nil {
+			m.Offsets[id] = map[int32]int64{}
+		}
+		if was, ok := m.Offsets[id][p.partition]; !ok || was != offset {
+			m.Offsets[id][p.partition], changed = offset, true
+		}
+	}
+	if len(others) > 0 {
+		return m, OtherTopicError{slices.Min(others)}
+	} else if !changed {
+		return m, nil
+	}
+	value, _ := json.Marshal(m) // plain data cannot fail
+	return m, reg.Put(ctx, movePrefix+group, value)
 }
 
 // StartShared gives share groups their start offsets: those that Retire kept, and otherwise as Start does. That also
@@ -103,7 +147,7 @@ func (k *Keeper) Retire(ctx context.Context, reg *registry.Registry, group strin
 //
 // Kafka allows this only while a group has no members. What they then find without an offset is left to the
 // group's share.auto.offset.reset.
-func (k *Keeper) StartShared(ctx context.Context, reg *registry.Registry, subs []Subscription, existing map[string]topics.Info) map[string]error {
+func (k *Keeper) StartShared(ctx context.Context, reg *registry.Registry, subs []Subscription) map[string]error {
 	byGroup, failed := map[string][]Subscription{}, map[string]error{}
 	var groups []string
 	for _, s := range subs {
@@ -118,9 +162,12 @@ func (k *Keeper) StartShared(ctx context.Context, reg *registry.Registry, subs [
 	for group, at := range sharegroups.PositionsOf(ctx, k.client, groups...) {
 		err := at.Err
 		if err == nil && (reg.Has(movePrefix+group) || len(unstarted(byGroup[group], at)) > 0) {
-			err = k.startShared(ctx, reg, group, byGroup[group], existing)
+			var m move
+			if m, err = readMove(ctx, reg, group); err == nil {
+				err = k.startShared(ctx, reg, group, byGroup[group], m)
+			}
 		}
-		if err != nil && !errors.Is(err, kerr.NonEmptyGroup) {
+		if err != nil {
 			failed[group] = err
 		}
 	}
@@ -140,14 +187,9 @@ func unstarted(subs []Subscription, at sharegroups.Positions) map[groupPartition
 	return found
 }
 
-func (k *Keeper) startShared(ctx context.Context, reg *registry.Registry, group string, subs []Subscription, existing map[string]topics.Info) error {
-	if err := reg.Sync(ctx); err != nil {
-		return err
-	}
-	moving := reg.Has(movePrefix + group)
-	m, err := readMove(reg, group)
-	if err != nil {
-		return err
+func (k *Keeper) startShared(ctx context.Context, reg *registry.Registry, group string, subs []Subscription, m move) error {
+	if len(subs) == 0 { // with no names, Kafka would be asked about every topic
+		return nil
 	}
 	var names []string
 	for _, s := range subs {
@@ -169,20 +211,28 @@ func (k *Keeper) startShared(ctx context.Context, reg *registry.Registry, group 
 			wanted[p] = start.Offset
 		}
 	}
-	for name, topic := range existing {
-		for partition, offset := range m.Offsets[idOf(topic)] {
-			if p := (groupPartition{group, name, partition}); offset > at.At(name, partition).Start {
-				wanted[p] = max(wanted[p], offset)
+	repeats := false // whether consumers get what the consumer group has read, as things stand
+	for _, s := range subs {
+		for partition, offset := range m.Offsets[idOf(s)] {
+			if p, now := (groupPartition{group, s.Topic, partition}), at.At(s.Topic, partition); offset > now.Start && now.Lag != 0 {
+				wanted[p], repeats = max(wanted[p], offset), repeats || offset > starts[s.Topic][partition].Offset
 			}
 		}
 	}
-	var offsets kadm.Offsets
-	for p, offset := range wanted {
-		offsets.AddOffset(p.topic, p.partition, offset, -1)
+	if len(wanted) > 0 || !at.Started() {
+		var offsets kadm.Offsets
+		for p, offset := range wanted {
+			offsets.AddOffset(p.topic, p.partition, offset, -1)
+		}
+		altered, err := k.admin.AlterShareGroupOffsets(ctx, group, offsets)
+		if err = cmp.Or(err, altered.Error()); errors.Is(err, kerr.NonEmptyGroup) && repeats {
+			return ErrJoinedEarly
+		} else if err != nil && !errors.Is(err, kerr.NonEmptyGroup) {
+			return err
+		}
 	}
-	altered, err := k.admin.AlterShareGroupOffsets(ctx, group, offsets)
-	if err = cmp.Or(err, altered.Error()); err != nil || !moving {
-		return err
+	if len(m.Offsets) == 0 {
+		return nil
 	}
 	return reg.Put(ctx, movePrefix+group, nil)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarry/tarry/internal/header"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/trouble"
 )
 
@@ -23,7 +24,7 @@ const (
 	// TakesLetters must be true on a share group's dead-letter topic.
 	TakesLetters = "errors.deadletterqueue.group.enable"
 
-	lettersKey    = "errors.deadletterqueue.topic.name"
+	lettersKey    = kafka.DeadLetterTopicConfig
 	copyKey       = "errors.deadletterqueue.copy.record.enable"
 	prefixKey     = "errors.deadletterqueue.topic.name.prefix"
 	defaultPrefix = "dlq."

@@ -4,6 +4,7 @@ package sharegroups
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -53,6 +54,8 @@ type Survey struct {
 	Queues  []router.Queue
 	// Consumers has, by name, those of the Queues' groups that are still consumer groups.
 	Consumers kadm.ListedGroups
+	// namesakes state no share group, and have the name of one that reads none of their topics.
+	namesakes []router.Queue
 }
 
 // Find takes queues with their defaults. With an error it still returns those that it knows of.
@@ -65,7 +68,7 @@ func Find(ctx context.Context, client *kgo.Client, queues []router.Queue) (s Sur
 	if s.Version != Off {
 		shared, err = admin.ListGroupsByType(ctx, []string{"share"})
 	}
-	var unlisted []string
+	var unlisted, unstated []string
 	for _, q := range queues {
 		exists := Is(shared[q.Group])
 		if exists || q.ShareGroup {
@@ -73,7 +76,12 @@ func Find(ctx context.Context, client *kgo.Client, queues []router.Queue) (s Sur
 		}
 		if q.ShareGroup && !exists {
 			unlisted = append(unlisted, q.Group)
+		} else if exists && !q.ShareGroup {
+			unstated = append(unstated, q.Group)
 		}
+	}
+	if err == nil && len(unstated) > 0 {
+		err = s.setAsideNamesakes(PositionsOf(ctx, client, unstated...))
 	}
 	if err != nil || s.Version == Off || len(unlisted) == 0 {
 		return s, err
@@ -86,6 +94,21 @@ func Find(ctx context.Context, client *kgo.Client, queues []router.Queue) (s Sur
 		}
 	}
 	return s, err
+}
+
+func (s *Survey) setAsideNamesakes(positions map[string]Positions) (err error) {
+	s.Queues = slices.DeleteFunc(s.Queues, func(q router.Queue) bool {
+		at := positions[q.Group]
+		if at.Err != nil {
+			err = fmt.Errorf("describing share group %q: %w", q.Group, at.Err)
+		}
+		if len(at.ByTopic) == 0 || slices.ContainsFunc(q.Topics(), func(topic string) bool { return at.ByTopic[topic] != nil }) {
+			return false
+		}
+		s.namesakes = append(s.namesakes, q)
+		return true
+	})
+	return err
 }
 
 // A Problem is something that an operator must see to.
@@ -107,7 +130,17 @@ func (s Survey) Problems() (problems []Problem) {
 				"Stop those consumers. Tarry then makes it a share group that goes on from their offsets.", true})
 		}
 	}
+	for _, q := range s.namesakes {
+		problems = append(problems, Problem{q.Name, fmt.Sprintf("group %q is a share group that reads only other topics, so Tarry leaves it alone", q.Group),
+			"Give the queue another group, or set share_group if that one is to read it.", false})
+	}
 	return problems
+}
+
+// ReadsOtherTopic is the problem of a queue whose consumer group is not only the queue's.
+func ReadsOtherTopic(q *router.Queue, topic string) Problem {
+	return Problem{q.Name, fmt.Sprintf("group %q stays a consumer group, since its offsets on topic %s would be lost", q.Group, topic),
+		fmt.Sprintf("If it no longer reads that topic, run: kafka-consumer-groups.sh --bootstrap-server BROKER --delete-offsets --group %s --topic %s", quote(q.Group), topic), true}
 }
 
 // MayNotDelete is the problem of a queue whose consumer group ACLs keep Tarry from replacing.
