@@ -1,6 +1,9 @@
 package router
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // An Order says which of a queue's messages go one after another.
 type Order string
@@ -34,10 +37,45 @@ func (q *Queue) Gated() bool { return q.Order == OrderKey || q.InFlight != nil |
 
 // GateName is what the queue's gate is known by. It outlasts a renaming.
 func (q *Queue) GateName() string {
-	if len(q.RenamedFrom) > 0 {
+	if q.gate != "" {
+		return q.gate
+	} else if len(q.RenamedFrom) > 0 {
 		return q.RenamedFrom[0]
 	}
 	return q.Name
+}
+
+// KeepGates takes the GateName that each queue had, by the queue's name at the time, so that no change of names starts
+// a second gate while the first has messages out. It must be called before the topology is used.
+func (t *Topology) KeepGates(had map[string]string) {
+	// One that has kept its gate through a renaming comes before a new queue of the old name.
+	var heirs, others []*Queue
+	for _, q := range t.definitions.Queues {
+		if gate := had[q.Name]; gate != "" && gate != q.Name {
+			heirs = append(heirs, t.queues[q.Name])
+		} else {
+			others = append(others, t.queues[q.Name])
+		}
+	}
+	taken := map[string]bool{}
+	for _, q := range append(heirs, others...) {
+		gate := q.GateName()
+		for _, name := range q.Names() {
+			if had[name] != "" {
+				gate = had[name]
+				break
+			}
+		}
+		for n := 2; taken[gate]; n++ {
+			gate = fmt.Sprintf("%.200s.%d", q.Name, n)
+		}
+		if taken[gate] = true; gate != q.GateName() {
+			q.gate = gate
+		}
+	}
+	for i, q := range t.definitions.Queues {
+		t.definitions.Queues[i].gate = t.queues[q.Name].gate
+	}
 }
 
 // spellGate gives each setting its one spelling, in which a default is empty.

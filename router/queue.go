@@ -52,6 +52,7 @@ type Queue struct {
 	PerKey   *PerKey `yaml:"per_key" json:"per_key,omitempty" doc:"Limits for each value of a header, or each record key. The values take turns."`
 
 	windows []*calendar.Window // by lane, in a Topology's copy
+	gate    string             // from Topology.KeepGates
 }
 
 // A Lane takes the messages whose priority is at least MinPriority and fits no higher lane. The lowest

@@ -23,6 +23,8 @@ type known struct {
 	DeadLetterTopic string          `json:"dead_letter_topic,omitempty"`
 	// Groups has the last reader of each topic that has been the queue's own, and may hold something unread.
 	Groups map[string]string `json:"groups,omitempty"`
+	// Gate is the name of its gate, if it has had one.
+	Gate string `json:"gate,omitempty"`
 }
 
 func (k known) queue(name string) router.Queue {
@@ -44,7 +46,7 @@ func OwnTopics(q *router.Queue) []string {
 func (s *State) Remember(onlyNew bool) Writes {
 	writes := Writes{}
 	for _, q := range s.Topology.Definitions().Queues {
-		if _, ok := s.known[q.Name]; !ok || !onlyNew {
+		if k, ok := s.known[q.Name]; !ok || !onlyNew || q.Gated() && k.Gate != q.GateName() {
 			s.remember(&q, writes)
 		}
 	}
@@ -54,12 +56,15 @@ func (s *State) Remember(onlyNew bool) Writes {
 // remember takes a queue with its defaults.
 func (s *State) remember(q *router.Queue, writes Writes) {
 	was, ok := s.known[q.Name]
-	now := known{Format: format, AckTimeout: q.AckTimeout, DeadLetterTopic: q.DeadLetter.Topic, Groups: map[string]string{}}
+	now := known{Format: format, AckTimeout: q.AckTimeout, DeadLetterTopic: q.DeadLetter.Topic, Groups: map[string]string{}, Gate: was.Gate}
+	if inForce := s.Topology.Queue(q.Name); inForce != nil && inForce.Gated() {
+		now.Gate = inForce.GateName()
+	}
 	maps.Copy(now.Groups, was.Groups)
 	for _, topic := range OwnTopics(q) {
 		now.Groups[topic] = q.Group
 	}
-	if !ok || was.AckTimeout != now.AckTimeout || was.DeadLetterTopic != now.DeadLetterTopic || !maps.Equal(was.Groups, now.Groups) {
+	if !ok || was.AckTimeout != now.AckTimeout || was.DeadLetterTopic != now.DeadLetterTopic || was.Gate != now.Gate || !maps.Equal(was.Groups, now.Groups) {
 		now.write(q.Name, writes)
 	}
 	for _, name := range q.RenamedFrom {

@@ -1,6 +1,7 @@
 package declared
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -51,5 +52,42 @@ func TestKnownQueuesAreStoredWhereTheFirstVersionDoesNotLook(t *testing.T) {
 	}
 	if s, err = Build(router.Definitions{}, Entries(list), router.Reserved{}, nil); err != nil || !s.Topology.Gone("jobs") {
 		t.Errorf("the queue is not known: %v", err)
+	}
+}
+
+// Two gates of one queue would each let out its whole limit.
+func TestAQueueKeepsItsGateWhateverItsNames(t *testing.T) {
+	gated := func(name string, renamedFrom ...string) router.Queue {
+		return router.Queue{Name: name, RenamedFrom: renamedFrom, InFlight: new(1)}
+	}
+	entries := map[string][]byte{}
+	for _, step := range []struct {
+		change string
+		queues []router.Queue
+		gates  []string
+	}{
+		{"at first", []router.Queue{gated("a")}, []string{"a"}},
+		{"renamed", []router.Queue{gated("b", "a")}, []string{"a"}},
+		{"on an instance with the older file", []router.Queue{gated("a")}, []string{"a"}},
+		{"renamed again, with the latest name first", []router.Queue{gated("c", "b", "a")}, []string{"a"}},
+		{"without renamed_from", []router.Queue{gated("c")}, []string{"a"}},
+		{"beside a new queue of its first name", []router.Queue{gated("a"), gated("c"), gated("d")}, []string{"a.2", "a", "d"}},
+		{"merged into another", []router.Queue{gated("a"), gated("d", "c")}, []string{"a.2", "d"}},
+	} {
+		for _, when := range []string{"before", "after"} {
+			s, err := Build(router.Definitions{Queues: step.queues}, entries, router.Reserved{}, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i, q := range step.queues {
+				if got := s.Topology.Queue(q.Name).GateName(); got != step.gates[i] {
+					t.Errorf("%s, %s that is recorded: %s has the gate %s, want %s", step.change, when, q.Name, got, step.gates[i])
+				}
+			}
+			writes := s.Remember(true)
+			if maps.Copy(entries, writes); when == "after" && len(writes) > 0 {
+				t.Errorf("%s: it is recorded twice: %q", step.change, writes)
+			}
+		}
 	}
 }

@@ -215,9 +215,12 @@ func Build(file router.Definitions, entries map[string][]byte, reserved router.R
 		add(it)
 	}
 	s.Topology, s.faults = compile(s.items, reserved)
+	gates := map[string]string{}
 	for name, k := range s.known {
 		s.Topology.Remember(k.queue(name))
+		gates[name] = k.Gate
 	}
+	s.Topology.KeepGates(gates)
 	for name := range s.pauses {
 		if q := s.Topology.Resolve(name); q != nil {
 			s.Paused[q.Name] = true
