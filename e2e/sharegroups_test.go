@@ -165,13 +165,20 @@ func TestAQueueMovesToAShareGroupWithItsBacklog(t *testing.T) {
 	defer cancel()
 	must(t, old.CommitRecords(ctx, old.PollRecords(ctx, 1).Records()...))
 
+	if shared.WritesDeadLetters(t) {
+		setDeadLetterTopic(t, j.queue, "", false)
+	}
 	if answer := j.in.Post("/v1/queues", fmt.Sprintf(`{"name": %q, "share_group": true}`, j.queue)); !strings.Contains(answer, "Stop those consumers") {
 		t.Errorf("the declaration answered %s", answer)
 	}
 	checkDoctor(t, j.Deployment, exitProblems, "failure group .*consumer group with members")
 	old.Close()
 	j.awaitShareBacklog(0, 1)
-	joinShareGroup(t, j.queue).take("unread")
+	j.send(j.job("", []byte("poison")))
+	joinShareGroup(t, j.queue).take("unread", "poison")
+	if shared.WritesDeadLetters(t) && shared.Read(t, "dlq."+j.queue, 1)[0].Value != nil {
+		t.Error("the letter has a copy, which the operator had turned off")
+	}
 }
 
 func TestAGateRetriesWhatAShareConsumerAcceptsAndNeverAnswers(t *testing.T) {

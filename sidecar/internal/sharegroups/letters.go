@@ -62,7 +62,10 @@ func (g *group) keepLetters(ctx context.Context, topics map[string]settings) err
 	}
 	// With create_topics off, the operator is told both steps at once.
 	if !named && (lack == "" || !g.MayAlter) {
-		g.wanted[lettersKey], g.wanted[copyKey], g.effects = name, "true", append(g.effects, Discards)
+		g.wanted[lettersKey], g.effects = name, append(g.effects, Discards)
+		if !g.stated[copyKey] {
+			g.wanted[copyKey] = "true"
+		}
 	}
 	return nil
 }
