@@ -1,5 +1,6 @@
 import os
 import random
+import socket
 from collections.abc import Callable
 from datetime import date, datetime, timedelta, timezone
 from typing import Any
@@ -52,6 +53,8 @@ def test_times_round_up_by_less_than_a_millisecond(dev: DevServer) -> None:
         (lambda s: s.reschedule("a"), "give the new time"),
         (lambda _: tarry.RetryAfter(5), "delay must be a timedelta"),  # type: ignore[arg-type]
         (lambda _: tarry.Sender("localhost:9092"), "Producer or its settings"),  # type: ignore[arg-type]
+        (lambda _: tarry.Consumer("localhost:9092", "a", print), "must be settings"),  # type: ignore[call-overload]
+        (lambda _: tarry.Consumer({}, ["a"], print), "name of one of"),  # type: ignore[call-overload]
     ],
 )
 def test_what_is_ambiguous_or_invalid_is_refused(dev: DevServer, call: Callable[[Any], None], cause: str) -> None:
@@ -80,6 +83,14 @@ def test_a_refusal_is_raised_without_a_flush(dev: DevServer, own: dict[str, Any]
     with pytest.raises(KafkaException):
         batch.send(os.urandom(2000))  # after its block
     assert [message.value for message in dev.read(topic)] == [b"fits"]
+
+
+def test_a_timeout_names_the_topic() -> None:
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = {"bootstrap.servers": f"127.0.0.1:{silent.getsockname()[1]}", "message.timeout.ms": 50}
+        with pytest.raises(KafkaException, match=r"writing to shop\.inbox") as timeout:
+            tarry.Sender(settings, deployment="shop").send("a")
+    assert timeout.value.args[0].code() == KafkaError._MSG_TIMED_OUT
 
 
 def test_a_batch_waits_for_room_in_the_producer(dev: DevServer) -> None:

@@ -4,7 +4,7 @@ import inspect
 import logging
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, timezone
@@ -81,8 +81,10 @@ class Consumer:
         deployment: str = "tarry",
         clock: Clock | None = None,
     ) -> None:
-        if not queue:
-            raise ValueError("queue must be the name of one of Tarry's queues")
+        if not isinstance(kafka, Mapping):
+            raise TypeError(f'kafka must be settings, such as {{"bootstrap.servers": ...}}, not {type(kafka).__name__}')
+        if not isinstance(queue, str) or not queue:
+            raise ValueError(f"queue must be the name of one of Tarry's queues, not {queue!r}")
         group = group or queue
         if kafka.get("group.id", group) != group:
             raise ValueError(

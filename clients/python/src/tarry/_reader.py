@@ -19,6 +19,11 @@ _LANE_BYTES = 8 << 20
 _RECORD_OVERHEAD = 1024
 # librdkafka goes on after the records that it cannot read, and a later commit would lose them.
 _UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG, KafkaError._NOT_IMPLEMENTED)
+_CAUSES = {
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "; the queue has a share group, which this consumer cannot join, "
+    "or its group's members use another partition.assignment.strategy",
+    KafkaError.UNKNOWN_TOPIC_OR_PART: "; Tarry creates the topic once the queue is declared",
+}
 
 
 @dataclass
@@ -84,7 +89,7 @@ class Reader:
         while (record := self._kafka.poll(timeout)) is not None and (error := record.error()) is not None:
             if error.fatal() or error.code() in (KafkaError._FATAL, *_UNREADABLE):
                 raise KafkaException(error)
-            log.warning("reading queue %s: %s", self._queue.name, error.str())
+            log.warning("reading queue %s: %s%s", self._queue.name, error.str(), _CAUSES.get(error.code(), ""))
             timeout = 0
         return record
 

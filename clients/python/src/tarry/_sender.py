@@ -183,7 +183,17 @@ class _Reports:
         while self._awaited and self._producer.flush(0.005):
             pass
         if self._error is not None:
-            raise KafkaException(self._error)
+            raise KafkaException(self._explained(self._error))
+
+    def _explained(self, error: KafkaError) -> KafkaError:
+        """librdkafka reports both a missing topic and an unreachable cluster as a bare timeout."""
+        if error.code() not in (KafkaError._MSG_TIMED_OUT, KafkaError.UNKNOWN_TOPIC_OR_PART):
+            return error
+        reason = (
+            f"writing to {self._topic}: {error.str()}; check that Kafka can be reached and has this topic, "
+            "whose name comes from deployment= or source="
+        )
+        return KafkaError(error.code(), reason, error.fatal(), error.retriable(), error.txn_requires_abort())
 
 
 def _when(delay: timedelta | None, at: datetime | None, cron: str | None, tz: str | ZoneInfo | None) -> dict[str, Data]:

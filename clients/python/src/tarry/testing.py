@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterable, Mapping
@@ -155,6 +156,7 @@ def _start(config: Config, directory: Path, stack: ExitStack) -> Any:
             subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr, env=environment)
         )
     stack.callback(process.kill)
+    began = time.monotonic()
     timer = threading.Timer(_TIMEOUT_SECONDS, process.kill)
     timer.start()
     try:
@@ -167,8 +169,10 @@ def _start(config: Config, directory: Path, stack: ExitStack) -> Any:
                 break
     finally:
         timer.cancel()
+    timed_out = time.monotonic() - began >= _TIMEOUT_SECONDS
     output = (log.read_bytes() + printed).decode(errors="replace")
-    raise RuntimeError(f"tarry dev exited, or was not ready within {_TIMEOUT_SECONDS} s:\n{output}")
+    what = f"was not ready within {_TIMEOUT_SECONDS} s" if timed_out else "did not start"
+    raise RuntimeError(f"tarry dev {what}:\n{output}")
 
 
 def _read_to_end(reader: confluent_kafka.Consumer, topics: Iterable[str]) -> list[confluent_kafka.Message]:
