@@ -36,6 +36,8 @@ func TestStatusOfHundredsOfShards(t *testing.T) {
 		"20 of 20       200      40   1m\n", "and 18 more", "topic orders on beijing", "4,321", "5m ago: refused", "All is well.")
 	well.requireHarmless(t)
 	tarry(t, "status", "--all", "--url", url).requireOutput(t, "s29/19")
+	status.ClockAheadMs = (7 * time.Hour).Milliseconds()
+	tarry(t, "status", "--url", url).requireOutput(t, "7h ahead", " 19h ")
 
 	status.Instances = append(status.Instances, apitypes.InstanceStatus{ID: "b", State: apitypes.InstanceSilent})
 	status.Shards[300].State, status.Shards[300].Restored = apitypes.ShardRestoring, 0.999

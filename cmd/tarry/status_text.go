@@ -139,7 +139,9 @@ func instanceTable(s apitypes.Status) string {
 			partial := s.Incomplete != "" && in.Pending == 0 || slices.ContainsFunc(s.Shards, func(shard apitypes.ShardStatus) bool {
 				return shard.Instance == in.ID && shard.State != apitypes.ShardActive
 			})
-			row = append(row[:3], in.Version, brief(max(0, s.Time.Sub(in.Started)).Round(time.Second)), shards,
+			// The start is by the machine's clock.
+			up := s.Time.Sub(in.Started) - time.Duration(s.ClockAheadMs)*time.Millisecond
+			row = append(row[:3], in.Version, brief(max(0, up).Round(time.Second)), shards,
 				lowerBound(partial, in.Pending, commas(in.Pending)), humanize.IBytes(uint64(max(0, in.DiskFreeBytes))), skew)
 		}
 		rows = append(rows, row)

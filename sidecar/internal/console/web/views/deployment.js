@@ -18,7 +18,7 @@ export function instances(status) {
     { title: "Instance", class: "wide", cell: (i) => [i.host, below(i.id)] },
     { title: "State", cell: (i) => states[i.state]() },
     { title: "Version", class: "minor", cell: known((i) => i.version ?? "–") },
-    { title: "Up for", class: "number minor", cell: known((i) => duration(Date.parse(status.time) - Date.parse(i.started ?? status.time))) },
+    { title: "Up for", class: "number minor", cell: known((i) => duration(i.started ? Date.parse(status.time) - (status.clock_ahead_ms ?? 0) - Date.parse(i.started) : 0)) },
     { title: "Shards", class: "number minor", cell: known((i) => count(i.shards)) },
     { title: "Pending", class: "number", cell: known((i) => lowerBound(partial(i), i.pending)) },
     { title: "Free disk", class: "number minor", cell: known((i) => bytes(i.disk_free_bytes)) },
