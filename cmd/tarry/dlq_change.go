@@ -54,7 +54,7 @@ func reportLetterChange(out *output, verb string, named int, p apitypes.DeadLett
 	case err != nil:
 		return err
 	case p.Skipped > 0:
-		return fmt.Errorf("%d could not be replayed; see --to and --ignore-bad-time, or purge them", p.Skipped)
+		return fmt.Errorf("%d could not be replayed; --to helps those with nowhere to go, --ignore-bad-time those with a bad time, and purge discards any", p.Skipped)
 	case named > 0 && p.Done == 0:
 		return errors.New("no letter that was named is still dead and meets the filter")
 	}

@@ -54,7 +54,7 @@ func selectTopics(ctx context.Context, d DeadLetters, in apitypes.DeadLetterFilt
 		if len(in.At) > 0 && s.Forwarding == nil {
 			doubt = ""
 		}
-		err = apitypes.Errorf(http.StatusConflict, "such letters are in the topics %s%s; give one of these as the topic", strings.Join(rivals, ", "), doubt)
+		err = apitypes.Errorf(http.StatusConflict, "such letters are in the topics %s%s; give one of these as the topic (--topic)", strings.Join(rivals, ", "), doubt)
 	}
 	if len(topics) == 0 {
 		topics = s.Topics[len(s.Topics)-1:]

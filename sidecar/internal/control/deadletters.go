@@ -33,7 +33,7 @@ func (t *Topology) Find(ctx context.Context, f apitypes.DeadLetterFilter) (found
 		}
 		names = append(names, f.Topic)
 	case f.Queue != "" && q == nil:
-		return found, apitypes.Errorf(http.StatusNotFound, "there is no queue %q; give the topic of its letters", f.Queue)
+		return found, apitypes.Errorf(http.StatusNotFound, "there is no queue %q; if it was removed, give the topic of its letters (--topic)", f.Queue)
 	case q != nil && q.DeadLetter.Topic != "":
 		names = append(names, q.DeadLetter.Topic)
 	case q != nil:
