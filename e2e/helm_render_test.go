@@ -154,6 +154,7 @@ func TestChartRefusesMistakes(t *testing.T) {
 	for values, complaint := range map[string]string{
 		`config: {kafka: {brokers: []}}`: "config.kafka.brokers is required",
 		`image: {repository: ""}`:        "image.repository and image.tag are required",
+		`image: {repository: "a:1"}`:     "image.repository ends in a tag",
 		`token: {existingSecret: ""}`:    "token.existingSecret is required where Helm cannot read the cluster",
 
 		`replicas: 5`: "replicas",

@@ -4,6 +4,9 @@
 {{- if not (and .Values.image.repository .Values.image.tag) }}
 {{- fail "image.repository and image.tag are required: no image is published, so build Tarry's Dockerfile and push it to your registry" }}
 {{- end }}
+{{- if regexMatch ":[^/@]*$" .Values.image.repository }}
+{{- fail "image.repository ends in a tag or a digest; move what follows its last colon to image.tag" }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
