@@ -21,7 +21,7 @@ func TestTheReadmesOrderTimeout(t *testing.T) {
 	check(t, err)
 	defer consumer.Close()
 	for _, id := range []string{"paid", "unpaid"} {
-		order := &kgo.Record{Topic: inbox, Value: []byte(id)}
+		order := &kgo.Record{Topic: "tarry.inbox", Value: []byte(id)}
 		timeout := client.With(order, client.Target("timeouts"), client.ID(id), client.Delay(30*time.Minute))
 		err = kafka.ProduceSync(ctx, timeout).FirstErr()
 		if check(t, err); id == "paid" {
