@@ -66,10 +66,10 @@ def test_the_readmes_lines_send_cancel_and_consume(dev: DevServer) -> None:
 
     names = {"tarry": tarry, "timedelta": timedelta, "kafka": dev.kafka, "sender": tarry.Sender(dev.kafka)}
     for line, order_id in ((sending, "paid"), (cancelling, "paid"), (sending, "unpaid")):
-        exec(line, {**names, "order_id": order_id})
+        exec(line, {**names, "order_id": order_id})  # noqa: S102
     dev.advance(timedelta(minutes=30))
     assert len(dev.read("timeouts")) == 1
-    exec(consuming, {**names, "cancel_if_unpaid": cancel_if_unpaid})
+    exec(consuming, {**names, "cancel_if_unpaid": cancel_if_unpaid})  # noqa: S102
     assert unpaid == [b"unpaid"]
 
 
