@@ -3,6 +3,7 @@ package dlq
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,8 @@ type dialect struct {
 	exception, message       string
 	// binary numbers are big-endian, of four bytes or eight.
 	binary bool
+	// families, if prefix is too wide, has how the names of all its headers begin.
+	families []string
 }
 
 var dialects = []dialect{
@@ -27,6 +30,12 @@ var dialects = []dialect{
 		topic: "original-topic", partition: "original-partition", offset: "original-offset",
 		exception: "exception-fqcn", message: "exception-message",
 	},
+	{ // of @RetryableTopic
+		format: Spring, prefix: "kafka_", binary: true,
+		topic: "original-topic", partition: "original-partition", offset: "original-offset",
+		exception: "exception-cause-fqcn", message: "exception-message",
+		families: []string{"kafka_original-", "kafka_exception-", "kafka_key-exception-", "retry_topic-"},
+	},
 	{
 		format: Connect, prefix: "__connect.errors.",
 		topic: "topic", partition: "partition", offset: "offset",
@@ -34,13 +43,20 @@ var dialects = []dialect{
 	},
 }
 
-// readForeign fills in a death that other software described, and reports whether there is one. Both
+func (d *dialect) has(name string) bool {
+	if d.families == nil {
+		return strings.HasPrefix(name, d.prefix)
+	}
+	return slices.ContainsFunc(d.families, func(family string) bool { return strings.HasPrefix(name, family) })
+}
+
+// readForeign fills in a death that other software described, and reports whether there is one. The
 // dialects append to the headers that a record has, so the last of them tell of its latest death.
 func (l *Letter) readForeign() bool {
 	var latest *dialect
 	for _, h := range l.Headers {
 		for i := range dialects {
-			if strings.HasPrefix(h.Key, dialects[i].prefix) {
+			if dialects[i].has(h.Key) {
 				latest = &dialects[i]
 			}
 		}
@@ -91,12 +107,7 @@ func (d *dialect) number(hs []kgo.RecordHeader, name string, width int) (n int64
 // describes reports whether a header is one with which this format's writer describes a death.
 func (f Format) describes(name string) bool {
 	if f == Share {
-		return strings.HasPrefix(name, shareDialect.prefix)
+		return shareDialect.has(name)
 	}
-	for _, d := range dialects {
-		if d.format == f && strings.HasPrefix(name, d.prefix) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(dialects, func(d dialect) bool { return d.format == f && d.has(name) })
 }

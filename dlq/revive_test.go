@@ -78,6 +78,19 @@ func TestForeignLetters(t *testing.T) {
 	}
 }
 
+// The headers are in the order in which spring-kafka 4.2 writes them.
+func TestALetterOfSpringsRetryTopics(t *testing.T) {
+	l, _ := Topic{}.letterOf(&kgo.Record{Headers: headers(
+		"kafka_exception-fqcn", "x.ListenerExecutionFailedException", "kafka_exception-cause-fqcn", "x.Boom", "kafka_exception-message", "bad",
+		"kafka_exception-stacktrace", "at x", "kafka_original-topic", "orders", "kafka_original-partition", "\x00\x00\x00\x03",
+		"kafka_original-offset", "\x00\x00\x00\x00\x00\x00\x01\x02", "kafka_original-timestamp-type", "CreateTime",
+		"kafka_dlt-original-consumer-group", "billing", "retry_topic-attempts", "\x00\x00\x00\x02", "kafka_correlationId", "7")})
+	revived, err := Topic{}.revive(&l, &ReplayOptions{})
+	if want := "kafka_correlationId=7 tarry-op=replay tarry-origin=orders/3/258 tarry-target=orders"; err != nil || spelled(revived) != want || l.Error != "x.Boom: bad" {
+		t.Errorf("%+v becomes %s (%v)", l, spelled(revived), err)
+	}
+}
+
 func FuzzForeignLetters(f *testing.F) {
 	f.Add("orders", "\x00\x00\x00\x03", "258", "bad")
 	f.Add("a/b", "\xff\xff\xff\xff", "", "\xff")

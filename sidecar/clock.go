@@ -46,7 +46,7 @@ func (c *advancer) Advance(ctx context.Context, by time.Duration) (apitypes.Cloc
 	from := c.Ahead()
 	switch {
 	case by < 0:
-		return apitypes.Clock{}, apitypes.Errorf(http.StatusUnprocessableEntity, "the clock only goes forward; for the machine's time, start with a new --dir")
+		return apitypes.Clock{}, apitypes.Errorf(http.StatusUnprocessableEntity, "the clock only goes forward")
 	case by > testclock.MaxAhead-from:
 		return apitypes.Clock{}, apitypes.Errorf(http.StatusUnprocessableEntity, "the clock was not moved: it can be at most 100 years ahead")
 	case !c.s.isReady() || c.findSources.Load() == nil:

@@ -64,11 +64,7 @@ func start(t testing.TB, cfg *config.Config) *Tarry {
 	t.Cleanup(broker.Close)
 	broker.Configure(cfg)
 	cfg.DataDir, cfg.MinFreeDisk, cfg.HTTP = t.TempDir(), 0, config.HTTP{Listen: "127.0.0.1:0"}
-	for _, source := range cfg.Sources {
-		if source.Topic != "" { // so that it is read from the first record on, whatever its start
-			check(t, broker.EnsureTopics(source.Topic))
-		}
-	}
+	check(t, broker.EnsureSources(cfg))
 	instance, err := sidecar.New(cfg, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
 	check(t, err)
 	ty := &Tarry{t: t, broker: broker.Addr(), url: instance.URL(), clock: testclock.New()}

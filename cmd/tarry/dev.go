@@ -76,6 +76,9 @@ func runDev(ctx context.Context, out *output, s *settings, port int, dir string,
 		return err
 	}
 	defer broker.Close()
+	if err := broker.EnsureSources(cfg); err != nil {
+		return err
+	}
 	clock, err := testclock.Open(dir)
 	if err != nil {
 		return err

@@ -68,20 +68,23 @@ func TestReadmeCommands(t *testing.T) {
 		cmd.WaitDelay = 30 * time.Second
 		return cmd
 	}
-	_, noKcat := exec.LookPath("kcat")
+	lacks := func(line, program string) bool {
+		_, err := exec.LookPath(program)
+		return err != nil && strings.Contains(line, program)
+	}
 
 	for _, line := range readmeCommands(t) {
 		switch {
 		case strings.HasPrefix(line, "go test"):
 			continue // this is it
-		case strings.Contains(line, "kcat") && noKcat != nil:
-			t.Skipf("kcat is not installed; stopping at: %s", line)
+		case lacks(line, "kcat"), lacks(line, "curl"):
+			t.Skipf("a program is not installed; stopping at: %s", line)
 		case strings.HasPrefix(line, "tarry dev"):
 			dev.stop()
 			dev = startReadmeDev(t, shell("exec "+line))
 			continue
 		}
-		line = strings.NewReplacer("127.0.0.1:9092", dev.broker, "http://127.0.0.1:8642", dev.url).Replace(line)
+		line = strings.NewReplacer("127.0.0.1:9092", dev.broker, "http://127.0.0.1:8642/", dev.url).Replace(line)
 		stdout, err := shell(line).Output()
 		// Nobody types as fast as this: the message may not have been read yet.
 		for tries := 0; err != nil && strings.HasPrefix(line, "tarry show") && tries < 200; tries++ {

@@ -16,6 +16,17 @@ func (b *Broker) Configure(cfg *config.Config) {
 	cfg.CreateTopics = true
 }
 
+// EnsureSources creates the sources that cfg names, so that each is read at once and from its first record, whatever its start.
+func (b *Broker) EnsureSources(cfg *config.Config) error {
+	var topics []string
+	for _, source := range cfg.Sources {
+		if source.Topic != "" {
+			topics = append(topics, source.Topic)
+		}
+	}
+	return b.EnsureTopics(topics...)
+}
+
 // EnsureTopics creates, with one partition each, the topics that do not exist.
 func (b *Broker) EnsureTopics(topics ...string) error {
 	for _, topic := range topics {
