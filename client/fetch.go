@@ -93,19 +93,17 @@ func (c *Consumer) resume(p *partition) {
 func (c *Consumer) read(records []*kgo.Record) []Message {
 	q := &c.cfg.Queue
 	shared := q.Shared() && records[0].Topic == q.Topic
+	records = slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool {
+		if !shared || r.Attrs.IsControl() {
+			return r.Attrs.IsControl()
+		}
+		name := text(r, header.Queue)
+		return len(name) > 0 && string(name) != q.Name
+	})
 	messages, copies := make([]Message, len(records)), copierFor(records...)
-	n, ahead := 0, max(time.Until(c.cfg.Now()).Round(time.Millisecond), 0) // a producer's timestamp is by the machine's clock
-	for _, r := range records {
-		if r.Attrs.IsControl() {
-			continue
-		}
-		if shared {
-			if name := text(r, header.Queue); len(name) > 0 && string(name) != q.Name {
-				continue
-			}
-		}
-		m := &messages[n]
-		n++
+	ahead := max(time.Until(c.cfg.Now()).Round(time.Millisecond), 0) // a producer's timestamp is by the machine's clock
+	for i, r := range records {
+		m := &messages[i]
 		m.Record, m.expiresMs = r, never
 		copies.copy(&m.original, r)
 		if q.TTL != nil && r.Timestamp.UnixMilli() > 0 {
@@ -123,7 +121,7 @@ func (c *Consumer) read(records []*kgo.Record) []Message {
 		}
 		m.cost = int32(cost)
 	}
-	return messages[:n]
+	return messages
 }
 
 func (c *Consumer) adopt(id partitionID) *partition {

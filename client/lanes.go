@@ -44,6 +44,9 @@ func (c *Consumer) take() *Message {
 			c.settle(m, expired)
 		case fresh && c.takesKey(m) && !m.from.claimKey(m):
 		default:
+			if m.putBack {
+				m.restore()
+			}
 			m.state, m.sinceAt = out, c.now
 			c.out++
 			c.hold(m)

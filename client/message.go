@@ -30,6 +30,7 @@ type Message struct {
 	// The rest is guarded by the consumer's lock.
 	state   state
 	ownsKey bool
+	putBack bool          // so its Record may have been changed
 	slot    int32         // its index in Consumer.held plus one, or 0
 	sinceAt time.Duration // when it was handed out, by Consumer.now
 	mark    int64         // partition.takenBytes when it entered the window
@@ -100,9 +101,6 @@ func (m *Message) Requeue() {
 		c.out++
 		c.hold(m)
 	}
-	if m.state == out {
-		m.restore()
-	}
 	c.requeue(m)
 }
 
@@ -134,7 +132,7 @@ func (c *Consumer) requeue(m *Message) {
 		return
 	}
 	c.takeBack(m)
-	m.state = waiting
+	m.state, m.putBack = waiting, true
 	if !m.leasing() {
 		c.unhold(m)
 	}

@@ -46,10 +46,18 @@ func TestHandlerOutcomes(t *testing.T) {
 	r.awaitNoLag("jobs") // which ends in a transaction marker
 }
 
-func TestRequeueUndoesChangesToTheRecord(t *testing.T) {
+func TestAMessageThatWasPutBackComesAgainUnchanged(t *testing.T) {
 	r := deploy(t, jobs)
 	r.send("jobs", "whole")
-	c := r.consumer(client.Config{})
+	c, changed := r.consumer(client.Config{StopTimeout: time.Millisecond}), make(chan int, 1)
+	stop := r.run(c, func(ctx context.Context, m *client.Message) error {
+		clear(m.Value)
+		changed <- 1
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	next(r, changed)
+	stop()
 	for range 2 {
 		m := r.expect(c, "whole", 1)
 		clear(m.Value)
