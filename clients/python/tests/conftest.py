@@ -11,6 +11,7 @@ PLAIN = (
 QUEUES: list[Mapping[str, object]] = [
     *({"name": name} for name in PLAIN.split()),
     {"name": "retried", "retry": {"steps": ["1h", "1h"], "jitter": 0}},
+    {"name": "aging", "ttl": "1h"},
     {"name": "gated", "order": "key"},
     {"name": "gated-overrun", "order": "key", "ack_timeout": "1s"},
     {"name": "gated-slow-exit", "order": "key"},

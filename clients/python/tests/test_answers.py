@@ -11,6 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 import pytest
+from confluent_kafka import Producer
 
 import tarry
 from rig import Raw, create_topic, left, send
@@ -100,6 +101,20 @@ def test_work_that_has_not_run_is_not_acked(dev: DevServer) -> None:
         with pytest.raises(TypeError, match="must finish its work"):
             dev.drain(tarry.Consumer({}, "async", wrapper))
     assert left(dev, "async") == [(b"a", 1)]
+
+
+def test_a_queues_ttl_holds_for_what_is_produced_straight_to_it(dev: DevServer) -> None:
+    dev.advance(5 * HOUR)
+    producer = Producer(dev.kafka)
+    for value, hours in ((b"stale", 2), (b"fresh", 0.5)):
+        producer.produce("aging", value, timestamp=int((time.time() - hours * 3600) * 1000))
+    producer.flush()
+    consumer = tarry.Consumer({}, "aging", fail, ttl=HOUR)
+    assert [one.message.value for one in dev.drain(consumer)] == [b"fresh"]
+    dev.advance(HOUR * 0.6)  # its retry has kept the expiry
+    assert dev.drain(consumer) == []
+    dead = {letter.value: letter.header("tarry-death-reason") for letter in dev.read("aging.dlq")}
+    assert dead == {b"stale": "expired", b"fresh": "expired"}
 
 
 def test_only_the_message_that_is_too_large_becomes_a_dead_letter(dev: DevServer) -> None:

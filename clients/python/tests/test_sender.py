@@ -93,6 +93,14 @@ def test_a_timeout_names_the_topic() -> None:
     assert timeout.value.args[0].code() == KafkaError._MSG_TIMED_OUT
 
 
+def test_an_exit_from_a_batch_waits_too(dev: DevServer) -> None:
+    producer = Producer({**dev.kafka, "linger.ms": 20_000})
+    with pytest.raises(SystemExit), tarry.Sender(producer, source="exited").batch() as batch:
+        batch.send("sent")
+        raise SystemExit
+    assert [message.value for message in dev.read("exited")] == [b"sent"]
+
+
 def test_a_batch_waits_for_room_in_the_producer(dev: DevServer) -> None:
     producer = Producer({**dev.kafka, "queue.buffering.max.messages": 3, "queue.buffering.max.kbytes": 1})
     with tarry.Sender(producer, source="roomy").batch() as batch:

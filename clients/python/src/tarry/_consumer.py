@@ -7,7 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar, overload
 
@@ -18,12 +18,11 @@ from ._outbox import Outbox, after
 from ._queue import Lane, Queue
 from ._reader import Reader
 from ._settings import Settings
-from ._times import EPOCH, MILLISECOND
+from ._times import Clock, duration_text
 
 log = logging.getLogger("tarry")
 
 T = TypeVar("T")
-Clock = Callable[[], datetime]
 
 
 class Consumer:
@@ -32,7 +31,7 @@ class Consumer:
     A return acks. An exception has the message retried, `RetryAfter` says when, and `Reject` makes it a dead letter,
     as does an error of `deserialize`. An offset is committed only once Kafka has the answer.
 
-    `topic`, `group`, `lanes` and `dead_letter` (a topic) repeat the queue's declaration, if it has them.
+    `topic`, `group`, `lanes`, `ttl` and `dead_letter` (a topic) repeat the queue's declaration, if it has them.
     `clock` tells whether a message has expired.
     """
 
@@ -46,6 +45,7 @@ class Consumer:
         topic: str | None = None,
         group: str | None = None,
         lanes: Iterable[Lane] = (),
+        ttl: timedelta | None = None,
         dead_letter: str | None = None,
         deployment: str = "tarry",
         clock: Clock | None = None,
@@ -62,6 +62,7 @@ class Consumer:
         topic: str | None = None,
         group: str | None = None,
         lanes: Iterable[Lane] = (),
+        ttl: timedelta | None = None,
         dead_letter: str | None = None,
         deployment: str = "tarry",
         clock: Clock | None = None,
@@ -77,6 +78,7 @@ class Consumer:
         topic: str | None = None,
         group: str | None = None,
         lanes: Iterable[Lane] = (),
+        ttl: timedelta | None = None,
         dead_letter: str | None = None,
         deployment: str = "tarry",
         clock: Clock | None = None,
@@ -95,7 +97,8 @@ class Consumer:
         if deserialize is not None:
             _check_function("deserialize", deserialize)
         ordered = tuple(sorted(lanes, key=lambda lane: -lane.min_priority))
-        self._queue = Queue(queue, topic or queue, group, ordered, dead_letter or f"{queue}.dlq", deployment)
+        ttl_ms = None if ttl is None else int(duration_text("ttl", ttl))
+        self._queue = Queue(queue, topic or queue, group, ordered, dead_letter or f"{queue}.dlq", deployment, ttl_ms)
         self._settings = dict(kafka)
         self._handler = handler
         self._deserialize = deserialize
@@ -119,9 +122,9 @@ class Consumer:
                 if not outbox.serve():
                     outbox.flush(lambda: self._stopping)
                 elif (record := reader.next(0.1)) is not None and not self._stopping:
-                    delivery = Delivery(self._queue, record)
+                    delivery = Delivery(self._queue, record, self._clock)
                     with leases.covering(delivery):
-                        answer, _ = self._handle(delivery, self._clock)
+                        answer, _ = self._handle(delivery)
                     outbox.add(delivery, answer)
 
     def stop(self) -> None:
@@ -132,11 +135,11 @@ class Consumer:
         if not outbox.flush(after(STOP_SECONDS)):
             log.error("stopping with answers unwritten, so some messages of %s will come again", self._queue.name)
 
-    def _handle(self, delivery: Delivery, clock: Clock) -> tuple[Answer, Message[Any] | None]:
+    def _handle(self, delivery: Delivery) -> tuple[Answer, Message[Any] | None]:
         """Also gives the message, if the handler got it."""
         if delivery.for_another_queue:
             return ACK, None
-        if (expires_ms := delivery.expires_ms) is not None and (clock() - EPOCH) // MILLISECOND >= expires_ms:
+        if delivery.expired:
             return EXPIRED, None
         message = None
         try:

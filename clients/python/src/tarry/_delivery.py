@@ -13,7 +13,7 @@ import confluent_kafka
 from ._headers import Header, by_name, fold, goes_back, headers_of, whole
 from ._message import Message, Reject, RetryAfter
 from ._queue import Queue
-from ._times import duration_text
+from ._times import EPOCH, MILLISECOND, Clock, duration_text
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Record:
 
 
 class Delivery:
-    def __init__(self, queue: Queue, record: confluent_kafka.Message) -> None:
+    def __init__(self, queue: Queue, record: confluent_kafka.Message, clock: Clock) -> None:
         self.queue = queue
         self.record = record
         self.topic = record.topic() or ""
@@ -61,6 +61,9 @@ class Delivery:
         self._headers = headers_of(record)
         self._named = by_name(self._headers)
         self._gate_home = self._read_gate()
+        self._clock = clock
+        self._own_expires_ms = whole(self._named.get("tarry-expires"))
+        self._expires_ms = self._by_ttl() if self._own_expires_ms is None else self._own_expires_ms
 
     @property
     def place(self) -> str:
@@ -78,8 +81,8 @@ class Delivery:
         )
 
     @property
-    def expires_ms(self) -> int | None:
-        return whole(self._named.get("tarry-expires"))
+    def expired(self) -> bool:
+        return self._expires_ms is not None and self._now_ms() >= self._expires_ms
 
     def message(self, value: T) -> Message[T]:
         return Message(self.record.key(), value, self._headers, self.topic, self.partition, self.offset)
@@ -130,7 +133,7 @@ class Delivery:
                 "tarry-death-reason": reason,
                 "tarry-death-count": (whole(self._named.get("tarry-death-count")) or 0) + 1,
                 "tarry-death-queue": self.queue.name,
-                "tarry-death-time": time.time_ns() // 1_000_000,
+                "tarry-death-time": self._now_ms(),
             }
         )
         return Record(topic, self.record.key(), self.record.value(), headers)
@@ -143,16 +146,27 @@ class Delivery:
         priority = self.queue.priority_for(self.topic, own_priority or 0)
         usable = {
             "tarry-priority": priority == own_priority,
-            "tarry-expires": self.expires_ms is not None,
+            "tarry-expires": self._own_expires_ms is not None,
             "tarry-attempt": bool(whole(self._named.get("tarry-attempt"))),
             "tarry-origin": bool(self._named.get("tarry-origin")),
         }
         headers = [header for header in self._headers if goes_back(name := fold(header[0])) and usable.get(name, True)]
         if priority and not usable["tarry-priority"]:
             headers += _encoded({"tarry-priority": priority})
+        if self._expires_ms is not None and not usable["tarry-expires"]:
+            headers += _encoded({"tarry-expires": self._expires_ms})
         if not usable["tarry-origin"]:
             headers += _encoded({"tarry-origin": self.place})
         return headers
+
+    def _now_ms(self) -> int:
+        return (self._clock() - EPOCH) // MILLISECOND
+
+    def _by_ttl(self) -> int | None:
+        """For a record that was produced straight to the topic, whose timestamp is by the machine's clock."""
+        if self.queue.ttl_ms is None or (stamp_ms := self.record.timestamp()[1]) <= 0:
+            return None
+        return stamp_ms + max(self._now_ms() - time.time_ns() // 1_000_000, 0) + self.queue.ttl_ms
 
     def _read_gate(self) -> int | None:
         """The gate's home. A receipt also names a queue and a topic, so it does not count on a copy elsewhere."""

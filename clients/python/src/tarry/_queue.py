@@ -20,6 +20,7 @@ class Queue:
     lanes: tuple[Lane, ...]  # the highest first
     dead_letter: str
     deployment: str
+    ttl_ms: int | None
 
     @property
     def inbox(self) -> str:

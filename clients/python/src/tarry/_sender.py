@@ -125,12 +125,9 @@ class Sender:
         reports = batch._batch = _Reports(self._producer, self._source)
         try:
             yield batch
-        except Exception:
-            reports.wait()
-            raise
         finally:
             batch._batch = None
-        reports.wait()
+            reports.wait()
 
     def _operate(self, op: str, id: Id, options: Mapping[str, Data]) -> None:
         name = _id("id", id)

@@ -1,6 +1,9 @@
 """Durations and times as header values. They round up, so that no message is early."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
+
+Clock = Callable[[], datetime]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 MILLISECOND = timedelta(milliseconds=1)

@@ -99,8 +99,8 @@ class DevServer:
             with closing(Outbox(self.kafka, lambda delivery: reader.store_offsets(delivery.record))) as outbox:
                 try:
                     for record in records:
-                        delivery = Delivery(queue, record)
-                        answer, message = consumer._handle(delivery, self.now)
+                        delivery = Delivery(queue, record, self.now)
+                        answer, message = consumer._handle(delivery)
                         outbox.add(delivery, answer)
                         if message is not None:
                             handled.append(Handled(message, answer.error))
