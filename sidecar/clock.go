@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/calendar"
 	"github.com/tarry/tarry/internal/header"
 	"github.com/tarry/tarry/internal/testclock"
 	"github.com/tarry/tarry/sidecar/internal/control"
@@ -55,16 +56,65 @@ func (c *advancer) Advance(ctx context.Context, by time.Duration) (apitypes.Cloc
 	moved := func() string {
 		return fmt.Sprintf("the clock has moved %s of %s", header.FormatDuration(c.Ahead()-from), header.FormatDuration(by))
 	}
-	for stops := 0; stops <= c.MaxStops; stops++ {
+	if tooMany, err := c.tooManyStops(ctx, by); err != nil {
+		return apitypes.Clock{}, fmt.Errorf("%s: %w", moved(), err)
+	} else if tooMany {
+		return apitypes.Clock{}, c.refusal("the clock was not moved")
+	}
+	for stops := 0; ; stops++ {
 		left := from + by - c.Ahead()
+		if left > 0 && stops > c.MaxStops {
+			return apitypes.Clock{}, c.refusal(moved())
+		}
 		if err := c.stop(ctx, stops == 0, left); err != nil {
 			return apitypes.Clock{}, fmt.Errorf("%s: %w", moved(), err)
 		} else if left == 0 {
 			return c.Read(), nil
 		}
 	}
-	return apitypes.Clock{}, apitypes.Errorf(http.StatusUnprocessableEntity,
-		"%s: one advance stops at most %d times for what falls due; advance by less, or cancel what recurs so often", moved(), c.MaxStops)
+}
+
+func (c *advancer) refusal(outcome string) error {
+	return apitypes.Errorf(http.StatusUnprocessableEntity,
+		"%s: one advance stops at most %d times for what falls due; advance by less, or cancel what recurs so often", outcome, c.MaxStops)
+}
+
+// tooManyStops tells that from the pending messages alone, without what will follow from them. It counts one stop for each
+// second, since those that are closer may be made as one.
+func (c *advancer) tooManyStops(ctx context.Context, by time.Duration) (bool, error) {
+	if by <= time.Duration(c.MaxStops)*time.Second {
+		return false, nil
+	} else if err := c.stop(ctx, true, 0); err != nil {
+		return false, err
+	}
+	inspector, err := c.s.joinedInspector()
+	if err != nil {
+		return false, err
+	}
+	now, seconds := c.s.dueNow(), map[int64]bool{}
+	filter := apitypes.PendingFilter{Until: now.Add(by)}
+	for after := ""; ; {
+		page, err := inspector.Pending(ctx, filter, after, 1000)
+		if err != nil {
+			return false, err
+		}
+		for _, m := range page.Items {
+			cron, notCron := header.ParseCron(m.Cron, calendar.Zone([]byte(m.TZ)))
+			for ms, more := max(m.Due.UnixMilli(), now.UnixMilli()), true; more && ms < filter.Until.UnixMilli(); ms, more = cron.Next(ms) {
+				if seconds[ms/1000] = true; m.Named { // its source is surveyed just before
+					seconds[ms/1000-1] = true
+				}
+				if len(seconds) > c.MaxStops {
+					return true, nil
+				} else if notCron != nil {
+					break
+				}
+			}
+		}
+		if after = page.Next; after == "" {
+			return false, nil
+		}
+	}
 }
 
 // stop waits until nothing is left to do now, and then moves the clock to when there is, by at most left.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -242,8 +244,83 @@ func TestAConsumerExpiresMessagesByTheClock(t *testing.T) {
 	ty.after(0, "jobs.dlq", "stale")
 }
 
+func TestPushPullDeadLettersAndHistoryGoByTheClock(t *testing.T) {
+	var attempts atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		attempts.Add(1)
+		w.WriteHeader(http.StatusInternalServerError)
+	}))
+	t.Cleanup(server.Close)
+	ty := parallel(t, `
+queues:
+  - {name: pushed, partitions: 1, ttl: 2h, retry: {attempts: 2, initial: 20m, jitter: 0}, push: {url: "`+server.URL+`"}}
+  - {name: pulled, partitions: 1, ttl: 2h, ack_timeout: 10m, retry: {initial: 20m, jitter: 0}}`)
+	ctx := t.Context()
+	await := func(id, kinds string) (events []apitypes.HistoryEvent) {
+		t.Helper()
+		for began := time.Now(); ; {
+			ty.Advance(0)
+			history, err := ty.api.History(ctx, apitypes.HistoryQuery{ID: id, Limit: 100})
+			check(t, err)
+			var got []string
+			for _, e := range history.Events {
+				if e.Kind != "leased" {
+					got, events = append(got, e.Kind), append(events[:len(got)], e)
+				}
+			}
+			if strings.Join(got, " ") == kinds {
+				return events
+			} else if time.Since(began) > requestTimeout {
+				t.Fatalf("the history of %s is %q, want %q", id, got, kinds)
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+	ago := func(at time.Time, want time.Duration) {
+		t.Helper()
+		if got := ty.Now().Sub(at); got.Round(10*time.Minute) != want {
+			t.Errorf("it was %s ago, want %s", got, want)
+		}
+	}
+	ty.Advance(400 * day)
+
+	ty.Produce(record(inbox, "a", client.Target("pushed"), client.ID("a")))
+	await("a", "scheduled released nacked")
+	ty.after(10*time.Minute, "pushed", "a")
+	ty.after(10*time.Minute, "pushed", "a", "a")
+	events := await("a", "scheduled released nacked released nacked dead")
+	ago(events[0].Time, 20*time.Minute)
+	ago(events[5].Time, 0)
+	if attempts.Load() != 2 {
+		t.Errorf("it was pushed %d times", attempts.Load())
+	}
+
+	ty.Produce(record(inbox, "stale", client.Target("pulled"), client.ID("stale")))
+	ty.Advance(3 * time.Hour)
+	ty.Produce(record(inbox, "b", client.Target("pulled"), client.ID("b")))
+	for attempt := 1; attempt <= 2; attempt++ {
+		got, err := ty.api.Receive(ctx, "pulled", apitypes.ReceiveRequest{})
+		if check(t, err); len(got.Messages) != 1 || *got.Messages[0].Value != "b" || got.Messages[0].Attempt != attempt {
+			t.Fatalf("attempt %d received %+v", attempt, got)
+		}
+		want := append([]string{"stale"}, slices.Repeat([]string{"b"}, attempt)...)
+		ty.after(25*time.Minute, "pulled", want...)
+		ty.after(5*time.Minute, "pulled", append(want, "b")...)
+	}
+
+	for since, want := range map[time.Duration]int{5 * time.Hour: 1, 3 * time.Hour: 0} {
+		filter := apitypes.DeadLetterFilter{Since: ty.Now().Add(-since), Until: ty.Now()}
+		filter.Queue = "pushed"
+		if counts, err := ty.api.CountDeadLetters(ctx, filter, false); err != nil || counts.Total != want {
+			t.Errorf("%d died in the last %s, want %d: %v", counts.Total, since, want, err)
+		}
+	}
+	ty.after(0, "pulled.dlq", "stale")
+	ty.allIsWell()
+}
+
 func TestAdvancesAddUpAndAreBounded(t *testing.T) {
-	ty := parallel(t, "")
+	ty := parallel(t, "queues: [{name: slow, rate: 6/h}]")
 	refused := func(by string, status int, words string) {
 		t.Helper()
 		if _, err := ty.api.Advance(t.Context(), by); apiclient.Status(err) != status || !strings.Contains(err.Error(), words) {
@@ -282,9 +359,28 @@ func TestAdvancesAddUpAndAreBounded(t *testing.T) {
 
 	ty.clock.MaxStops = 20
 	ty.Produce(record(inbox, "tick", client.Target("ticks"), client.ID("tick"), client.Cron("@every 1s")))
-	refused("365d", http.StatusUnprocessableEntity, "of 365d: one advance stops at most 20 times")
+	for _, by := range []string{"365d", "30s"} {
+		refused(by, http.StatusUnprocessableEntity, "was not moved: one advance stops at most 20 times")
+	}
 	ty.Produce(client.Cancel(inbox, "tick"))
-	ty.Advance(0)
+	for i := range 25 {
+		ty.Produce(record(inbox, "each", client.Target("ticks"), client.Delay(time.Duration(i+1)*time.Minute)),
+			record(inbox, "together", client.Target("ticks"), client.At(ty.Now().Truncate(time.Minute).Add(5*time.Minute))))
+	}
+	refused("1h", http.StatusUnprocessableEntity, "was not moved")
+	if ty.clock.Ahead() != 2*time.Hour {
+		t.Fatalf("the clock is %s ahead", ty.clock.Ahead())
+	}
+	for range 3 {
+		ty.Advance(9 * time.Minute)
+	}
+	ty.Advance(1500 * time.Microsecond)
+
+	// What a rate lets out cannot be told from due times.
+	for range 25 {
+		ty.Produce(record(inbox, "paced", client.Target("slow")))
+	}
+	refused("1d", http.StatusUnprocessableEntity, "of 1d: one advance stops at most 20 times")
 
 	open, err := kgo.NewClient(kgo.SeedBrokers(ty.Broker()), kgo.TransactionalID("open"))
 	check(t, err)
@@ -297,6 +393,13 @@ func TestAdvancesAddUpAndAreBounded(t *testing.T) {
 	ty.clock.Patience = patience
 	check(t, open.EndTransaction(t.Context(), kgo.TryCommit))
 	ty.after(time.Hour, "out", "x", "y")
+}
+
+func TestAnAdvanceMayUseAllItsStops(t *testing.T) {
+	ty := parallel(t, "")
+	ty.clock.MaxStops = 1
+	ty.Produce(record(inbox, "x", client.Target("out"), client.Delay(time.Hour)))
+	ty.after(2*time.Hour, "out", "x")
 }
 
 func TestAMessageForADeletedQueueWaitsAndThenDies(t *testing.T) {
