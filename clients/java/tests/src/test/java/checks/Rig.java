@@ -25,22 +25,25 @@ import org.apache.kafka.common.serialization.StringSerializer;
 import org.awaitility.Awaitility;
 import org.awaitility.core.ConditionFactory;
 import org.springframework.boot.SpringBootVersion;
-import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.test.util.TestPropertyValues;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import org.springframework.util.ClassUtils;
 import tarry.junit.TarryDev;
+import tarry.spring.TarryAutoConfiguration;
 
 /** The deployment that BROKERS and NAME give, or else a {@code tarry dev}, with the queues of queues.yaml. */
 final class Rig {
     static final String NAME = System.getenv().getOrDefault("NAME", "tarry");
     static final String BROKERS = Objects.requireNonNullElseGet(System.getenv("BROKERS"), Rig::startDev);
+    static final boolean BOOT3 = SpringBootVersion.getVersion().startsWith("3.");
     /** With "Serializer" or "Deserializer" added, a class of this version of spring-kafka. */
-    static final String JSON = "org.springframework.kafka.support.serializer."
-        + (SpringBootVersion.getVersion().startsWith("3.") ? "Json" : "JacksonJson");
+    static final String JSON = "org.springframework.kafka.support.serializer." + (BOOT3 ? "Json" : "JacksonJson");
+    /** Searching for all of Boot's would be most of a start's cost. The package "shop" does that. */
+    private static final Class<?> KAFKA_AUTO_CONFIGURATION = ClassUtils.resolveClassName("org.springframework.boot."
+        + (BOOT3 ? "autoconfigure.kafka" : "kafka.autoconfigure") + ".KafkaAutoConfiguration", null);
 
-    @EnableAutoConfiguration
-    static class Boot {
+    static class Empty {
     }
 
     private Rig() {
@@ -64,7 +67,7 @@ final class Rig {
         AnnotationConfigApplicationContext context = new AnnotationConfigApplicationContext();
         TestPropertyValues.of("spring.kafka.bootstrap-servers=" + BROKERS, "tarry.name=" + NAME, "q=" + queue)
             .and(properties).applyTo(context);
-        context.register(beans, Boot.class);
+        context.register(beans, KAFKA_AUTO_CONFIGURATION, TarryAutoConfiguration.class);
         context.refresh();
         return context;
     }

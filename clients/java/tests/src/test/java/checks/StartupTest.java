@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
+import org.apache.kafka.clients.consumer.ConsumerInterceptor;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
@@ -18,14 +19,18 @@ import org.springframework.kafka.annotation.KafkaListener;
 import org.springframework.kafka.annotation.RetryableTopic;
 import org.springframework.kafka.config.ContainerCustomizer;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
+import org.springframework.kafka.core.ConsumerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.DefaultAfterRollbackProcessor;
 import org.springframework.kafka.listener.DefaultErrorHandler;
+import org.springframework.kafka.support.Acknowledgment;
 import org.springframework.scheduling.annotation.Async;
 
 /** Which listeners consume a queue, and which of those are refused. No container is started. */
 class StartupTest {
+    private static final String INTERCEPTORS = "spring.kafka.consumer.properties.interceptor.classes=";
+
     static class Plain {
         @KafkaListener(id = "it", topics = "#{'${topics:q}'.split(' ')}", groupId = "${group:q}")
         void work(String text) {
@@ -66,6 +71,18 @@ class StartupTest {
         }
     }
 
+    static class Acknowledging {
+        @KafkaListener(topics = "q", groupId = "q")
+        void work(String text, Acknowledgment acknowledgment) {
+        }
+    }
+
+    interface Typed extends ConsumerInterceptor<Object, String> {
+    }
+
+    interface Untyped<K, V> extends ConsumerInterceptor<K, V> {
+    }
+
     static class Handled extends Plain {
         @Bean
         DefaultErrorHandler handler() {
@@ -102,6 +119,9 @@ class StartupTest {
             Arguments.of(RolledBack.class, "", "set tarry.queues.q.enabled=true"),
             Arguments.of(Regrouped.class, "", "a customizer changes its group"),
             Arguments.of(Plain.class, "spring.kafka.listener.ack-mode=manual", "manual ack mode"),
+            Arguments.of(Acknowledging.class, "", "work takes an Acknowledgment"),
+            Arguments.of(Plain.class, INTERCEPTORS + Untyped.class.getName() + ", " + Typed.class.getName(),
+                "StartupTest$Typed expects deserialized records"),
             Arguments.of(Plain.class, "topics=q other", "also reads [other]"));
     }
 
@@ -133,6 +153,20 @@ class StartupTest {
                 app.getBean(KafkaListenerEndpointRegistry.class).getListenerContainer("it").getContainerProperties();
             assertThat(container.getTopics()).containsExactly(topics.split(" "));
             assertThat(container.getMessageListener().getClass().getName().startsWith("tarry.")).isEqualTo(consumes);
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', textBlock = """
+        group=audit                                                       | read_committed
+        spring.kafka.consumer.isolation-level=read_uncommitted            | read_uncommitted
+        spring.kafka.consumer.properties.isolation.level=read_uncommitted | read_uncommitted
+        spring.kafka.properties[isolation.level]=read_uncommitted         | read_uncommitted
+        """)
+    void everyConsumerIsReadCommittedUnlessTheApplicationSaysOtherwise(String properties, String level) {
+        try (var app = start(Plain.class, properties)) {
+            ConsumerFactory<?, ?> consumers = app.getBean(ConsumerFactory.class);
+            assertThat(consumers.getConfigurationProperties()).containsEntry("isolation.level", level);
         }
     }
 

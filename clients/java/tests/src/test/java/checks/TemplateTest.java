@@ -3,11 +3,14 @@ package checks;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assertions.assertAll;
 
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Map;
+import java.util.function.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.common.errors.SerializationException;
 import org.apache.kafka.common.serialization.LongSerializer;
 import org.apache.kafka.common.serialization.Serializer;
 import org.apache.kafka.common.serialization.StringSerializer;
@@ -17,6 +20,11 @@ import org.springframework.kafka.core.DefaultKafkaProducerFactory;
 import org.springframework.kafka.core.KafkaTemplate;
 import org.springframework.kafka.core.ProducerFactory;
 import org.springframework.kafka.transaction.KafkaTransactionManager;
+import org.springframework.transaction.TransactionDefinition;
+import org.springframework.transaction.support.AbstractPlatformTransactionManager;
+import org.springframework.transaction.support.DefaultTransactionStatus;
+import org.springframework.transaction.support.TransactionSynchronization;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 import tarry.spring.TarryMessage;
 import tarry.spring.TarryTemplate;
@@ -36,7 +44,7 @@ class TemplateTest {
         ProducerFactory<?, ?> producers() {
             Serializer<Order> orders = (topic, order) -> (order.number() + " for " + topic).getBytes(UTF_8);
             return new DefaultKafkaProducerFactory<>(
-                Map.of("bootstrap.servers", Rig.BROKERS), new LongSerializer(), orders);
+                Map.of("bootstrap.servers", Rig.BROKERS, "acks", "0"), new LongSerializer(), orders);
         }
     }
 
@@ -66,9 +74,76 @@ class TemplateTest {
     }
 
     @Test
+    @SuppressWarnings("unchecked")
+    void aCallWaitsForKafkaAndOtherSendsStayAsTheyWere() {
+        String queue = Rig.queue("sent");
+        try (var app = Rig.start(OwnSerializers.class, queue)) {
+            TarryTemplate tarry = app.getBean(TarryTemplate.class);
+            KafkaTemplate<Object, Object> kafka = app.getBean(KafkaTemplate.class);
+            assertAll(
+                () -> assertThat(tarry.sendAsync(later(queue, 8)).join().hasOffset()).as("acknowledged").isTrue(),
+                () -> assertThatThrownBy(() -> kafka.send(queue, "no number", new Order(9)))
+                    .isInstanceOf(SerializationException.class).hasMessageContaining(LongSerializer.class.getName()));
+        }
+    }
+
+    /** Stands for a database's, with which Spring synchronizes a Kafka transaction. */
+    static class Database extends AbstractPlatformTransactionManager {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        protected Object doGetTransaction() {
+            return this;
+        }
+
+        @Override
+        protected void doBegin(Object transaction, TransactionDefinition definition) {
+        }
+
+        @Override
+        protected void doCommit(DefaultTransactionStatus status) {
+        }
+
+        @Override
+        protected void doRollback(DefaultTransactionStatus status) {
+        }
+    }
+
+    /** As a {@code @TransactionalEventListener} is called. */
+    private static void afterCompletion(Runnable call) {
+        TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
+            @Override
+            public void afterCompletion(int status) {
+                call.run();
+            }
+        });
+    }
+
+    @Test
+    void aCallFollowsADatabaseTransactionUntilThatHasEnded() {
+        String queue = Rig.queue("sent-database");
+        try (var app = Rig.start(Rig.Empty.class, queue, "spring.kafka.producer.transaction-id-prefix=" + queue)) {
+            TarryTemplate tarry = app.getBean(TarryTemplate.class);
+            Consumer<String> send = text -> tarry.send(TarryMessage.of(text).key("k").target(queue));
+            var database = new TransactionTemplate(new Database());
+            database.executeWithoutResult(status -> {
+                send.accept("rolled back");
+                status.setRollbackOnly();
+            });
+            database.executeWithoutResult(status -> afterCompletion(() -> send.accept("after an empty one")));
+            database.executeWithoutResult(status -> {
+                afterCompletion(() -> send.accept("after it"));
+                send.accept("in it");
+            });
+            assertThat(Rig.read(queue, 3)).extracting(ConsumerRecord::value)
+                .containsExactly("after an empty one", "in it", "after it");
+        }
+    }
+
+    @Test
     void anAbortedTransactionSendsAndCancelsNothing() {
         String queue = Rig.queue("sent-transaction");
-        try (var app = Rig.start(Rig.Boot.class, queue, "spring.kafka.producer.transaction-id-prefix=" + queue,
+        try (var app = Rig.start(Rig.Empty.class, queue, "spring.kafka.producer.transaction-id-prefix=" + queue,
                 "spring.kafka.producer.key-serializer=" + LongSerializer.class.getName(),
                 "spring.kafka.producer.value-serializer=" + Rig.JSON + "Serializer")) {
             TarryTemplate tarry = app.getBean(TarryTemplate.class);

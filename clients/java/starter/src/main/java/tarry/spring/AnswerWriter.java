@@ -12,6 +12,7 @@ import org.apache.kafka.clients.producer.ProducerConfig;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.errors.RecordBatchTooLargeException;
 import org.apache.kafka.common.errors.RecordTooLargeException;
+import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.log.LogAccessor;
@@ -100,7 +101,12 @@ final class AnswerWriter {
     void ackInTransaction(Delivery delivery, ProducerFactory<?, ?> transactions) {
         var factory = (ProducerFactory<Object, Object>) transactions;
         var holder = ProducerFactoryUtils.getTransactionalResourceHolder(factory);
-        Verbatim.send(holder.getProducer(), delivery.answer(inbox, Answer.ACK), delivery.home()).join();
+        try {
+            Verbatim.send(holder.getProducer(), delivery.answer(inbox, Answer.ACK), delivery.home()).join();
+        } catch (RuntimeException e) {
+            boolean outage = Answer.causes(e).stream().anyMatch(RetriableException.class::isInstance);
+            throw outage ? new QueueErrorHandler.UnansweredException(e) : e;
+        }
     }
 
     private void writeOnce(Delivery delivery, Answer answer) throws ExecutionException, InterruptedException {

@@ -3,7 +3,6 @@ package tarry.spring;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
@@ -13,25 +12,22 @@ import org.springframework.kafka.listener.RecordInterceptor;
 import org.springframework.kafka.listener.ThreadStateProcessor;
 
 /**
- * Takes a consumer back to its commits after its producer was fenced. The container then drops the rest of its poll,
- * expecting a rebalance. If the transaction had merely timed out, none comes, and the next commit would skip them.
+ * Takes a consumer back to its commits if its container has dropped the rest of a poll, which the next commit would
+ * skip. It does so when its producer is fenced, and when the code for its metrics or observations throws.
  */
 final class PollInterceptor implements RecordInterceptor<Object, Object> {
     private final @Nullable ThreadStateProcessor application;
-    private final boolean transactional;
-    private final Set<Consumer<?, ?>> inMidRecord = ConcurrentHashMap.newKeySet();
+    private final Set<Consumer<?, ?>> inMidRecord;
 
-    PollInterceptor(@Nullable ThreadStateProcessor application, boolean transactional) {
+    PollInterceptor(@Nullable ThreadStateProcessor application, QueueErrorHandler errors) {
         this.application = application;
-        this.transactional = transactional;
+        this.inMidRecord = errors.inMidRecord();
     }
 
     @Override
     public ConsumerRecord<Object, Object> intercept(
             ConsumerRecord<Object, Object> record, Consumer<Object, Object> consumer) {
-        if (transactional) {
-            inMidRecord.add(consumer);
-        }
+        inMidRecord.add(consumer);
         return record;
     }
 

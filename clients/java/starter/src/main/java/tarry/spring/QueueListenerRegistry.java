@@ -75,7 +75,9 @@ final class QueueListenerRegistry extends KafkaListenerEndpointRegistry {
         }
         refusals.checkMethods();
         refusals.checkContainer(container, SpringInternals.hasAfterRollbackProcessor(factory));
-        fit(container, queue, overrideSettings(container.getContainerProperties(), consumers, queue));
+        Map<String, Object> settings = overrideSettings(container.getContainerProperties(), consumers, queue);
+        refusals.checkInterceptors(settings);
+        fit(container, queue, settings);
         noteConsumer(endpoint, queue);
         return container;
     }
@@ -158,9 +160,8 @@ final class QueueListenerRegistry extends KafkaListenerEndpointRegistry {
             : container.getAfterRollbackProcessor() instanceof ExceptionClassifier own ? own
             : new DefaultErrorHandler();
         var errors = new QueueErrorHandler(queue, writer, SpringInternals.retries(classifier), container::isRunning);
-        var interceptor = SpringInternals.interceptor(container);
         container.setupMessageListener(new QueueListener(container, queue, writer, transactions, clock()));
-        container.setRecordInterceptor(new PollInterceptor(interceptor, transactions != null));
+        container.setRecordInterceptor(new PollInterceptor(SpringInternals.interceptor(container), errors));
         container.setInterceptBeforeTx(true);
         // In a transaction, an error handler would run before the rollback, and so commit what the listener has sent.
         container.setCommonErrorHandler(transactions == null ? errors : null);
@@ -170,6 +171,8 @@ final class QueueListenerRegistry extends KafkaListenerEndpointRegistry {
         properties.setDeliveryAttemptHeader(false);
         // The rest of a poll would otherwise run, and fail, while the application closes around it.
         properties.setStopImmediate(true);
+        // That commits the consumer's position, which is past any record of the poll that has not had its turn.
+        properties.setFixTxOffsets(false);
     }
 
     private AnswerWriter writer(Map<String, Object> consumerSettings, @Nullable ProducerFactory<?, ?> transactions) {

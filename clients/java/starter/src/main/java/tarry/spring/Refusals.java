@@ -1,10 +1,17 @@
 package tarry.spring;
 
 import java.lang.reflect.Method;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Future;
+import org.apache.kafka.clients.consumer.ConsumerConfig;
+import org.apache.kafka.clients.consumer.ConsumerInterceptor;
+import org.apache.kafka.common.config.ConfigDef;
+import org.apache.kafka.common.config.ConfigDef.Type;
 import org.springframework.core.ReactiveAdapterRegistry;
+import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.kafka.config.KafkaListenerEndpoint;
 import org.springframework.kafka.config.MethodKafkaListenerEndpoint;
@@ -15,6 +22,7 @@ import org.springframework.kafka.listener.ContainerProperties.AckMode;
 import org.springframework.kafka.listener.MessageListener;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.adapter.KafkaBackoffAwareMessageListenerAdapter;
+import org.springframework.kafka.support.Acknowledgment;
 import org.springframework.scheduling.annotation.Async;
 
 /** Stops the application from starting if a queue's listener could commit a record without its true answer. */
@@ -40,6 +48,21 @@ record Refusals(KafkaListenerEndpoint endpoint, Queue queue) {
         for (Method method : methods(endpoint)) {
             refuseIf(isAsynchronous(method),
                 method.getName() + " is asynchronous, so it returns before its work is done. Wait for the result");
+            refuseIf(Arrays.asList(method.getParameterTypes()).contains(Acknowledgment.class),
+                method.getName() + " takes an Acknowledgment, whereas returning acks a queue's record. "
+                    + "Remove it, and throw RetryAfterException in place of nack()");
+        }
+    }
+
+    /** Kafka would log that such an interceptor cannot cast a {@link Serialized}, and go on without it. */
+    void checkInterceptors(Map<String, Object> settings) {
+        String setting = ConsumerConfig.INTERCEPTOR_CLASSES_CONFIG;
+        for (Object named : (List<?>) ConfigDef.parseType(setting, settings.getOrDefault(setting, ""), Type.LIST)) {
+            Class<?> type = (Class<?>) ConfigDef.parseType(setting, named, Type.CLASS);
+            Class<?>[] parts = ResolvableType.forClass(ConsumerInterceptor.class, type).resolveGenerics(Object.class);
+            refuseIf(Arrays.stream(parts).anyMatch(part -> part != Object.class),
+                type.getName() + " expects deserialized records, but " + setting + " run before deserialization. "
+                    + "Make it a RecordInterceptor");
         }
     }
 
@@ -51,7 +74,7 @@ record Refusals(KafkaListenerEndpoint endpoint, Queue queue) {
         AckMode mode = properties.getAckMode();
         refuseIf(mode == AckMode.MANUAL || mode == AckMode.MANUAL_IMMEDIATE || properties.isAsyncAcks(),
             "it has a manual ack mode or async acks, whereas returning acks a queue's record. "
-                + "Remove its Acknowledgment, and give it a container factory with the ack mode BATCH or RECORD");
+                + "Give it a container factory with the ack mode BATCH or RECORD");
         refuseIf(SpringInternals.anyTransactionManager(properties) != null
                 && properties.getKafkaAwareTransactionManager() == null,
             "its container was given a transactionManager. "

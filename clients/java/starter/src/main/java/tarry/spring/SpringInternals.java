@@ -4,10 +4,12 @@ import java.lang.reflect.Method;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Predicate;
+import org.apache.kafka.clients.producer.ProducerInterceptor;
 import org.apache.kafka.common.config.ConfigDef;
 import org.apache.kafka.common.utils.Utils;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.kafka.core.KafkaTemplate;
 import org.springframework.kafka.listener.AbstractMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.ExceptionClassifier;
@@ -38,6 +40,15 @@ final class SpringInternals {
     /** The manager that was set in the deprecated way, which need not be Kafka's. */
     static @Nullable Object anyTransactionManager(ContainerProperties properties) {
         return fieldIfAny(properties, "transactionManager");
+    }
+
+    static boolean hasCommitted(@Nullable Object transaction) {
+        return transaction != null && Boolean.TRUE.equals(fieldIfAny(transaction, "committed"));
+    }
+
+    @SuppressWarnings("unchecked")
+    static @Nullable ProducerInterceptor<Object, Object> interceptor(KafkaTemplate<?, ?> template) {
+        return (ProducerInterceptor<Object, Object>) fieldIfAny(template, "producerInterceptor");
     }
 
     /** Tells the exceptions that an error handler would retry from those that it takes for fatal. */

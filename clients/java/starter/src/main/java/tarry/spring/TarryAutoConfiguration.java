@@ -1,13 +1,19 @@
 package tarry.spring;
 
+import java.util.Map;
+import org.apache.kafka.clients.consumer.ConsumerConfig;
 import org.springframework.beans.factory.config.BeanDefinition;
 import org.springframework.beans.factory.config.BeanFactoryPostProcessor;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandidate;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.boot.context.properties.bind.Bindable;
+import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Lazy;
+import org.springframework.core.env.ConfigurableEnvironment;
+import org.springframework.core.env.MapPropertySource;
 import org.springframework.kafka.config.KafkaListenerConfigUtils;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.core.KafkaTemplate;
@@ -28,6 +34,18 @@ public final class TarryAutoConfiguration {
     @ConditionalOnSingleCandidate(KafkaTemplate.class)
     TarryTemplate tarryTemplate(KafkaTemplate<?, ?> kafka, TarryProperties properties) {
         return new TarryTemplate(kafka, properties.name());
+    }
+
+    /** A listener of any topic may read what Tarry releases. All of the application's properties come before this. */
+    @Bean
+    static BeanFactoryPostProcessor tarryReadCommitted(ConfigurableEnvironment environment) {
+        return beans -> {
+            String level = Binder.get(environment)
+                .bind("spring.kafka.properties", Bindable.mapOf(String.class, String.class)).orElseGet(Map::of)
+                .getOrDefault(ConsumerConfig.ISOLATION_LEVEL_CONFIG, "read_committed");
+            environment.getPropertySources().addLast(
+                new MapPropertySource("tarryDefaults", Map.of("spring.kafka.consumer.isolation-level", level)));
+        };
     }
 
     /** Every {@code @KafkaListener} passes through the registry, whichever container factory it names. */

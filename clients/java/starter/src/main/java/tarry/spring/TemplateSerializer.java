@@ -6,6 +6,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.function.Supplier;
 import org.apache.kafka.clients.producer.ProducerConfig;
+import org.apache.kafka.common.errors.SerializationException;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.header.Headers;
 import org.apache.kafka.common.serialization.Serializer;
@@ -86,7 +87,13 @@ final class TemplateSerializer implements Serializer<Object> {
             return verbatim.bytes();
         }
         String destination = headers.lastHeader(TarryHeaders.TARGET) instanceof Target target ? target.name() : topic;
-        return Objects.requireNonNull(delegate).serialize(destination, headers, data);
+        Serializer<Object> serializer = Objects.requireNonNull(delegate);
+        try {
+            return serializer.serialize(destination, headers, data);
+        } catch (ClassCastException e) { // the producer would name this class, and not the application's
+            throw new SerializationException(serializer.getClass().getName() + " cannot serialize a "
+                + (data == null ? null : data.getClass().getName()), e);
+        }
     }
 
     @Override
