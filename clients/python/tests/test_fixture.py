@@ -73,6 +73,11 @@ def test_the_readmes_lines_send_cancel_and_consume(dev: DevServer) -> None:
     assert unpaid == [b"unpaid"]
 
 
+def test_a_mistyped_queue_is_not_drained_of_nothing(dev: DevServer) -> None:
+    with pytest.raises(ValueError, match=r"no queue 'timeout'.*'timeouts'"):
+        dev.drain(tarry.Consumer(dev.kafka, "timeout", print))
+
+
 def test_a_failed_start_says_why_and_leaves_nothing(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(RuntimeError, match="retrys"):

@@ -93,6 +93,8 @@ class DevServer:
         It uses this broker and clock, whatever its own. What follows from the answers is left for the next call.
         """
         queue, handled = consumer._queue, []
+        if queue.name not in (declared := [one["name"] for one in self._call("/v1/queues?limit=10000")["items"]]):
+            raise ValueError(f"Tarry has no queue {queue.name!r}, so nothing would ever come; it has {declared}")
         self.advance(timedelta(0))
         with closing(self._reader(queue.group)) as reader:
             records = _read_to_end(reader, queue.topics)
