@@ -3,6 +3,9 @@ package checks;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.tuple;
 
+import ch.qos.logback.classic.Logger;
+import ch.qos.logback.classic.spi.ILoggingEvent;
+import ch.qos.logback.core.read.ListAppender;
 import java.net.ConnectException;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -11,6 +14,7 @@ import org.apache.kafka.common.errors.SerializationException;
 import org.apache.kafka.common.serialization.Deserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.junit.jupiter.api.Test;
+import org.slf4j.LoggerFactory;
 import org.springframework.context.annotation.Bean;
 import org.springframework.kafka.annotation.KafkaListener;
 import org.springframework.kafka.annotation.KafkaListenerConfigurer;
@@ -68,6 +72,10 @@ class FailuresTest {
         String queue = Rig.queue("json");
         String overflow = "{ \"does\": \"overflow\" }";
         String divide = "{\"does\":\"divide\"}";
+        var warnings = new ListAppender<ILoggingEvent>();
+        warnings.list = new CopyOnWriteArrayList<>();
+        warnings.start();
+        ((Logger) LoggerFactory.getLogger("tarry.spring.OtherGroupWarning")).addAppender(warnings);
         Rig.produce(queue, "not json", null, overflow, divide, "{\"does\":\"fine\"}");
         try (var app = Rig.start(Jobs.class, queue, "tarry.queues." + queue + ".enabled=true",
                 "spring.kafka.consumer.value-deserializer=" + Rig.JSON + "Deserializer",
@@ -77,6 +85,7 @@ class FailuresTest {
                 .containsExactlyInAnyOrder(tuple("not json", "rejected"), tuple(null, "rejected"),
                     tuple(overflow, "attempts"), tuple(divide, "rejected"));
             assertThat(letters).extracting(letter -> Rig.header(letter, "tarry-error"))
+                .anyMatch(error -> error.startsWith("Cannot deserialize the value: "))
                 .anyMatch(error -> error.endsWith("java.lang.StackOverflowError: too deep"))
                 .anyMatch(error -> error.endsWith("no sum: java.lang.ArithmeticException: by zero"));
 
@@ -84,6 +93,8 @@ class FailuresTest {
             Rig.await().untilAsserted(() -> assertThat(jobs.recovered).contains("4 {\"does\":\"fine\"}"));
             assertThat(jobs.recovered).containsOnlyOnce("0 not json");
             assertThat(jobs.handled).containsExactlyInAnyOrder("overflow", "overflow", "divide", "fine");
+            Rig.await().untilAsserted(() -> assertThat(warnings.list).extracting(ILoggingEvent::getFormattedMessage)
+                .filteredOn(text -> text.contains(queue)).singleElement().asString().contains("Jobs.audit"));
         }
     }
 

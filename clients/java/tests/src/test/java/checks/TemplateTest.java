@@ -141,6 +141,15 @@ class TemplateTest {
     }
 
     @Test
+    void aWrongNameIsNamed() {
+        try (var app = Rig.start(Rig.Empty.class, "", "tarry.name=no such",
+                "spring.kafka.producer.properties.max.block.ms=0")) {
+            assertThatThrownBy(() -> app.getBean(TarryTemplate.class).cancel("x"))
+                .hasMessageContainingAll("no such.inbox", "tarry.name");
+        }
+    }
+
+    @Test
     void anAbortedTransactionSendsAndCancelsNothing() {
         String queue = Rig.queue("sent-transaction");
         try (var app = Rig.start(Rig.Empty.class, queue, "spring.kafka.producer.transaction-id-prefix=" + queue,

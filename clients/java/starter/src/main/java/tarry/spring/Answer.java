@@ -64,8 +64,9 @@ record Answer(String op, String error, @Nullable Duration delay) {
     }
 
     private static String describe(Throwable failure, Throwable root) {
-        boolean ours = failure instanceof RejectException || failure instanceof RetryAfterException;
-        String text = ours ? String.valueOf(failure.getMessage()) : failure.toString();
+        boolean plain = failure instanceof RejectException || failure instanceof RetryAfterException
+            || failure instanceof DeserializationException;
+        String text = plain ? String.valueOf(failure.getMessage()) : failure.toString();
         boolean told = root.getMessage() != null && text.contains(root.getMessage());
         return clip(root == failure || told ? text : text + ": " + root);
     }

@@ -83,7 +83,7 @@ final class AnswerWriter {
                     return true;
                 } catch (ExecutionException | RuntimeException e) {
                     LOG.error(() -> "Cannot write the " + answer.op() + " of " + TarryHeaders.place(delivery.record())
-                        + " to " + inbox + ", so nothing is committed past it: " + e);
+                        + " to " + inbox + ", the inbox of tarry.name, so nothing is committed past it: " + e);
                 }
                 if (!running.getAsBoolean()) {
                     return false;

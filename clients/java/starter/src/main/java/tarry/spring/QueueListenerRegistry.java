@@ -29,7 +29,7 @@ import org.springframework.kafka.listener.ExceptionClassifier;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.support.TopicPartitionOffset;
 
-/** Finds the listeners that consume a queue, and fits their containers to answer. It leaves all others alone. */
+/** Finds the listeners that consume a queue, and fits their containers to answer. Others work as they would. */
 final class QueueListenerRegistry extends KafkaListenerEndpointRegistry {
     /** The name of a bean that tells Tarry's time where that is not the machine's, as in a test. */
     private static final String CLOCK = "tarryClock";
@@ -93,6 +93,9 @@ final class QueueListenerRegistry extends KafkaListenerEndpointRegistry {
         // The listeners of Spring's retry topics have groups that are named as their topics are.
         Queue queue = group == null || endpoint.getMainListenerId() != null ? null : queueOf(endpoint, group);
         if (queue == null) {
+            if (group != null && container instanceof AbstractMessageListenerContainer<?, ?> other) {
+                OtherGroupWarning.addTo(other, Refusals.nameOf(endpoint), group);
+            }
             return container;
         }
         Refusals refusals = new Refusals(endpoint, queue);

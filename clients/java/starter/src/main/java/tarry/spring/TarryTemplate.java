@@ -12,6 +12,7 @@ import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.producer.ProducerConfig;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.errors.TimeoutException;
 import org.apache.kafka.common.utils.Utils;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.DisposableBean;
@@ -90,11 +91,18 @@ public class TarryTemplate implements DisposableBean {
         try {
             sendAsync(message).get();
         } catch (ExecutionException e) {
-            throw new KafkaException("Kafka did not take a record for Tarry", e.getCause());
+            throw notTaken(e.getCause());
+        } catch (KafkaException | TimeoutException e) {
+            throw Answer.causes(e).stream().anyMatch(TimeoutException.class::isInstance) ? notTaken(e) : e;
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
             throw new KafkaException("Interrupted; Kafka may or may not have taken a record for Tarry", e);
         }
+    }
+
+    private KafkaException notTaken(@Nullable Throwable cause) {
+        return new KafkaException("Kafka did not take a record for Tarry. If " + inbox
+            + " is missing, check tarry.name, and that Tarry has run on this cluster.", cause);
     }
 
     /** Does not wait for Kafka, for sending many. Await the result before anything else is sent with the same id. */
