@@ -10,7 +10,7 @@ declare namespace V1 {
   interface Status {
     incomplete?: string; lag_incomplete?: boolean; instances_incomplete?: boolean
     held: Hold[]; held_times: HeldTime[]
-    name: string; time: string; pending: number; overdue_ms: number; lag: number; lateness: Lateness
+    name: string; time: string; clock_ahead_ms?: number; pending: number; overdue_ms: number; lag: number; lateness: Lateness
     instances: Instance[]; shards: Shard[]; links: Link[]; problems: string[]
     problem_details?: { kind: string; remedy: string }[]
   }
