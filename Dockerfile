@@ -13,8 +13,7 @@ COPY . .
 # What `tarry version` prints. It goes by GOFLAGS, since the exec form expands no variables.
 ARG VERSION=
 ENV GOFLAGS="'-ldflags=-s -w -X main.version=${VERSION}'"
-# timetzdata embeds the time zone database, which tarry-tz needs.
-RUN ["go", "build", "-trimpath", "-tags=timetzdata", "-o", "/out/tarry", "./cmd/tarry"]
+RUN ["go", "build", "-trimpath", "-o", "/out/tarry", "./cmd/tarry"]
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
