@@ -63,13 +63,13 @@ e2e-quick:
 e2e-kafka3:
 	TARRY_E2E_KAFKA=$(KAFKA3) $(E2E)
 
-# What a user meets first, and a test of each thing that Kafka 3 does differently. All run at once.
+# With the image: what a user meets first, and a test of each thing that Kafka 3 does differently. All run at once.
 e2e-kafka3-short: RUN = $(subst $() ,|,$(strip \
 	TestDemo TestOrderTimeout TestUpgrade TestDoctorBeforeAndBesideADeployment TestPausedInstanceRepeatsNothing \
-	TestPendingOutlivesItsSource TestBytesSurviveRetryDeathAndReplay TestMaxLength))
+	TestPendingOutlivesItsSource TestBytesSurviveRetryDeathAndReplay TestMaxLength TestAShareGroupOnAKafkaWithoutThem))
 e2e-kafka3-short: PARALLEL = 16
 e2e-kafka3-short:
-	TARRY_E2E_KAFKA=$(KAFKA3) TARRY_E2E_MODE=process $(E2E)
+	TARRY_E2E_KAFKA=$(KAFKA3) $(E2E)
 
 # Five million messages and 200 faults, on three brokers and three instances.
 chaos:

@@ -11,7 +11,7 @@ import (
 	"github.com/tarry/tarry/e2e/internal/await"
 )
 
-// Each scenario stores messages that are due after lead, and writes to other partitions while Tarry is down. Half
+// Each scenario stores messages that are due after idsLead, and writes to other partitions while Tarry is down. Half
 // of those partitions are new. Tarry comes back when all is overdue.
 func TestWhatIsSentInTimeWinsAfterDowntime(t *testing.T) {
 	r := newIDsRig(t)
@@ -27,7 +27,7 @@ func TestWhatIsSentInTimeWinsAfterDowntime(t *testing.T) {
 	r.play(func() {
 		// All have prepared, so that none uses up another's lead.
 	}, func() {
-		allDueAt = time.Now().Add(lead)
+		allDueAt = time.Now().Add(idsLead)
 		r.first.Kill()
 		r.second.Kill()
 		r.addPartitions()
@@ -59,7 +59,7 @@ func cancelWinsAfterDowntime(s *scenario) {
 	out, replies := s.topic("out"), s.topic("replies")
 	all, cancelled, kept := s.someIDs()
 	s.awaitEvent()
-	dueAt := time.Now().Add(lead)
+	dueAt := time.Now().Add(idsLead)
 	s.schedule(all, "first", out, dueAt, original)
 	s.whileDown(all, dueAt, func() { s.cancelEach(cancelled, replies) })
 	s.expectAll(replies, byResult, suffixed(cancelled, "cancelled")...)
@@ -71,7 +71,7 @@ func versionWinsAfterDowntime(s *scenario) {
 	out := s.topic("out")
 	all, replaced, kept := s.someIDs()
 	s.awaitEvent()
-	dueAt := time.Now().Add(lead)
+	dueAt := time.Now().Add(idsLead)
 	s.schedule(all, "first", out, dueAt, original)
 	s.whileDown(all, dueAt, func() {
 		s.schedule(replaced, "second", out, dueAt, another)
@@ -87,7 +87,7 @@ func cancelOfARetryWinsAfterDowntime(s *scenario) {
 	all, cancelled, kept := s.someIDs()
 	deliveries := s.deliver(queue, all)
 	s.awaitEvent()
-	dueAt := time.Now().Add(lead)
+	dueAt := time.Now().Add(idsLead)
 	sendEach(s, deliveries, func(i int, r *kgo.Record) *kgo.Record {
 		return s.handBack(original(i), r, "nack", "tarry-at", epochMs(dueAt))
 	})
@@ -103,7 +103,7 @@ func ackWinsAfterDowntime(s *scenario) {
 	all, acked, forgotten := s.someIDs()
 	deliveries := s.deliver(queue, all)
 	s.awaitEvent()
-	dueAt := time.Now().Add(lead)
+	dueAt := time.Now().Add(idsLead)
 	sendEach(s, deliveries, func(i int, r *kgo.Record) *kgo.Record {
 		return s.handBack(original(i), r, "lease", "tarry-receipt", receipt(r), "tarry-at", epochMs(dueAt))
 	})

@@ -24,6 +24,9 @@ import (
 // The partitions of the inbox and of the source "orders", before and after some are added.
 const fewPartitions, morePartitions = tarry.InboxPartitions, 2 * tarry.InboxPartitions
 
+// idsLead is lead for scenarios, which all send at once, and so take longer over it.
+const idsLead = 2 * lead
+
 // An idsRig is a deployment of two instances, on which many scenarios run at once.
 type idsRig struct {
 	*tarry.Deployment

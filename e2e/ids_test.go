@@ -53,7 +53,7 @@ func lastVersionStands(s *scenario) {
 	s.awaitEvent()
 
 	// Some second versions are on partitions that Tarry has yet to find, so it reads them after the third.
-	dueAt := time.Now().Add(lead)
+	dueAt := time.Now().Add(idsLead)
 	s.schedule(ids, "second", out, dueAt, another)
 	s.schedule(ids, "third", out, dueAt, yetAnother)
 	s.checkInTime(dueAt)
@@ -305,7 +305,7 @@ func cancelBehindATransactionWins(s *scenario, before, after func()) {
 	const blocked = 1 // the partition with the transaction
 	out, replies, ids := s.topic("out"), s.topic("replies"), s.ids(2)
 	s.awaitEvent()
-	doomed, kept, dueAt := ids[0], ids[1], time.Now().Add(lead)
+	doomed, kept, dueAt := ids[0], ids[1], time.Now().Add(idsLead)
 	message := func(partition int, value string, headers ...string) *kgo.Record {
 		return s.record(partition, value, append(headers, "tarry-target", out, "tarry-at", epochMs(dueAt))...)
 	}

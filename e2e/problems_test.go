@@ -21,9 +21,16 @@ import (
 )
 
 // awaitProblem waits until status exits with a problem of that kind.
-func (o operator) awaitProblem(in *tarry.Instance, kind string) (found apitypes.Problem) {
+func (o operator) awaitProblem(in *tarry.Instance, kind string) apitypes.Problem {
+	o.t.Helper()
+	return o.provoke(in, kind, func() {})
+}
+
+// provoke is awaitProblem for one that passes unless its cause is repeated.
+func (o operator) provoke(in *tarry.Instance, kind string, cause func()) (found apitypes.Problem) {
 	o.t.Helper()
 	await.Until(o.t, func() error {
+		cause()
 		var s apitypes.Status
 		exit, _ := o.try(in, &s, "status")
 		i := slices.IndexFunc(s.ProblemDetails, func(p apitypes.Problem) bool { return p.Kind == kind })
@@ -85,16 +92,8 @@ func TestStatusTellsOfAQuota(t *testing.T) {
 	limit(false)
 	defer limit(true)
 	// A broker learns of a quota a moment after the controller, so one burst may pass.
-	await.Until(t, func() error {
-		l.Send(ledger.Message{Value: ledger.Noise(50 << 10)})
-		var s apitypes.Status
-		if op.try(in, &s, "status"); len(s.Problems) == 0 {
-			time.Sleep(300 * time.Millisecond)
-			return fmt.Errorf("all is well after %d releases", s.Totals.Released)
-		}
-		return nil
-	})
-	if p := op.awaitProblem(in, apitypes.ProblemThrottled); p.Instance != instance || !strings.Contains(p.Remedy, instance) {
+	burst := func() { l.Send(ledger.Message{Value: ledger.Noise(50 << 10)}) }
+	if p := op.provoke(in, apitypes.ProblemThrottled, burst); p.Instance != instance || !strings.Contains(p.Remedy, instance) {
 		t.Errorf("got %+v", p)
 	}
 	limit(true)
