@@ -25,7 +25,7 @@ import (
 const fewPartitions, morePartitions = tarry.InboxPartitions, 2 * tarry.InboxPartitions
 
 // idsLead is lead for scenarios, which all send at once, and so take longer over it.
-const idsLead = 2 * lead
+const idsLead = lead + 8*time.Second
 
 // An idsRig is a deployment of two instances, on which many scenarios run at once.
 type idsRig struct {

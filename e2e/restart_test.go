@@ -40,7 +40,7 @@ func TestBurstInterrupted(t *testing.T) {
 			const count = 100_000
 			l.Send(spread(count, ledger.Message{At: time.Now().Add(lead), Value: ledger.Noise(256)})...)
 			// The high watermark moves before the first transaction commits.
-			await.Until(t, func() error {
+			await.Promptly(t, func() error {
 				if d.Cluster.EndOffsets(t, l.Target)[0] == 0 {
 					return errors.New("the burst has not begun")
 				}

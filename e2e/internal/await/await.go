@@ -9,24 +9,35 @@ import (
 // Patience bounds every wait. It is long because a small, busy machine must not fail a test.
 const Patience = 2 * time.Minute
 
-const pollEvery = 50 * time.Millisecond
+const shortestRest, longestRest = 50 * time.Millisecond, 400 * time.Millisecond
 
 // Poll calls check until it returns nil. Out of patience, it returns the last error.
-func Poll(check func() error) error {
-	deadline := time.Now().Add(Patience)
-	for {
-		err := check()
-		if err == nil || time.Now().After(deadline) {
+func Poll(check func() error) error { return poll(check, shortestRest) }
+
+func poll(check func() error, longest time.Duration) error {
+	for began := time.Now(); ; time.Sleep(min(max(time.Since(began)/4, shortestRest), longest)) {
+		if err := check(); err == nil || time.Since(began) > Patience {
 			return err
 		}
-		time.Sleep(pollEvery)
 	}
 }
 
-// Until is Poll for tests: it fails the test with the last error.
+// Until is Poll for tests: it fails the test with the last error. It looks less often the longer it waits, or the
+// tests that wait would take the cores from those that they wait for.
 func Until(t testing.TB, check func() error) {
 	t.Helper()
-	if err := Poll(check); err != nil {
+	must(t, poll(check, longestRest))
+}
+
+// Promptly is Until for a test that must act as soon as the check passes.
+func Promptly(t testing.TB, check func() error) {
+	t.Helper()
+	must(t, Poll(check))
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
 		t.Fatalf("after %v: %v", Patience, err)
 	}
 }

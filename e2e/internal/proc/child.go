@@ -55,7 +55,15 @@ func (c *child) Signal(_ context.Context, sig syscall.Signal) error {
 }
 
 func (c *child) Rewrite(_ context.Context, path string, content []byte) error {
-	return os.WriteFile(path, content, 0o600)
+	return WriteFile(path, content)
+}
+
+// WriteFile never lets a process that is reading the file see a part of it.
+func WriteFile(path string, content []byte) error {
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
 }
 
 func (c *child) Exited(context.Context) (bool, int, error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -93,7 +92,7 @@ func merge(base, layer map[string]any) {
 func (d *Deployment) File(name string, content []byte) string {
 	d.t.Helper()
 	path := filepath.Join(d.dir, name)
-	d.must(os.WriteFile(path, content, 0o600))
+	d.must(proc.WriteFile(path, content))
 	d.files[path] = content
 	return path
 }

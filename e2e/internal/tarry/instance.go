@@ -208,7 +208,7 @@ func (in *Instance) Await(series string, want int) {
 // AwaitAtLeast waits until a series has reached that value.
 func (in *Instance) AwaitAtLeast(series string, want int) {
 	in.t.Helper()
-	await.Until(in.t, func() error {
+	await.Promptly(in.t, func() error {
 		if got := in.Metric(series); got < want {
 			return fmt.Errorf("%s: %s is %d, want at least %d", in.label, series, got, want)
 		}
