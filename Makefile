@@ -41,6 +41,8 @@ fuzz:
 soak:
 	go test ./sidecar/internal/engine -run Promises -seeds 100000 -v -timeout 0
 
+# A shared cache would give findings with another checkout's paths, whose nolint comments cannot be read once that is gone.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint
 lint:
 	go mod tidy -diff
 	go vet ./...
