@@ -210,7 +210,7 @@ func (o *originals) fetch(ctx context.Context, log *originalLog, letters []Lette
 		log.undecided[from.Partition] = answer.LastStableOffset
 		return nil
 	default:
-		return errNoRecords
+		return kafka.ErrNoRecords
 	}
 	var written kgo.FetchPartition
 	if len(answer.AbortedTransactions) > 0 {
@@ -234,8 +234,6 @@ func (o *originals) fetch(ctx context.Context, log *originalLog, letters []Lette
 	return nil
 }
 
-var errNoRecords = errors.New("the broker returned no records")
-
 // wantedWith returns by offset the letters to fetch along with the first, and how many bytes of originals may still be kept for them.
 func (log *originalLog) wantedWith(letters []Letter) (wanted []*Letter, room int) {
 	first, room := &letters[0], maxAheadBytes
@@ -258,17 +256,13 @@ func (log *originalLog) wantedWith(letters []Letter) (wanted []*Letter, room int
 func (o *originals) request(ctx context.Context, log *originalLog, from Original) (*kmsg.FetchResponseTopicPartition, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = from.Partition, from.Offset, fetchBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.IsolationLevel, req.MaxBytes, req.SessionEpoch = 1, fetchBytes, -1 // read_committed, with no session
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: from.Topic, TopicID: log.id, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	req := kafka.FetchRequest(fetchBytes, fetchBytes, kafka.FetchFrom{Topic: from.Topic, TopicID: log.id, Partition: from.Partition, Offset: from.Offset})
 	resp, err := req.RequestWith(ctx, o.client.Broker(int(log.leaders[from.Partition])))
 	if err != nil {
 		return nil, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 { // as when a quota is spent
-		return nil, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), errNoRecords)
+		return nil, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), kafka.ErrNoRecords)
 	}
 	answer := &resp.Topics[0].Partitions[0]
 	return answer, kerr.ErrorForCode(answer.ErrorCode)

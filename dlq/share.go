@@ -65,7 +65,7 @@ var errAborted = lostError("its transaction was aborted")
 // diedInShareGroup goes by the last headers that tell of a death: those before them came with the message.
 func diedInShareGroup(hs []kgo.RecordHeader) bool {
 	for _, h := range slices.Backward(hs) {
-		if strings.HasPrefix(h.Key, shareDialect.prefix) {
+		if Share.describes(h.Key) {
 			return true
 		}
 		if header.Is(h.Key, header.DeathReason) || Spring.describes(h.Key) || Connect.describes(h.Key) {

@@ -14,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// IsShareGroup reports whether a listed group is one.
+func IsShareGroup(group kadm.ListedGroup) bool { return group.ProtocolType == "share" }
+
 // DeadLetterTopicConfig is the setting of a share group that names the topic to which the broker writes its dead letters.
 const DeadLetterTopicConfig = "errors.deadletterqueue.topic.name"
 
@@ -35,7 +38,7 @@ func AnyDeadLetterTopics(ctx context.Context, client *kgo.Client, groups ...stri
 	topics, refused, err := describeLetterTopics(ctx, client, groups)
 	if len(refused) > 0 {
 		listed, _ := kadm.NewClient(client).ListGroups(ctx) // a broker that is down must not fail those who have no share group
-		maps.DeleteFunc(refused, func(group string, _ error) bool { return listed[group].ProtocolType != "share" })
+		maps.DeleteFunc(refused, func(group string, _ error) bool { return !IsShareGroup(listed[group]) })
 	}
 	return topics, cmp.Or(err, firstRefusal(refused))
 }

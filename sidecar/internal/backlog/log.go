@@ -2,7 +2,6 @@ package backlog
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"time"
 
@@ -79,23 +78,20 @@ func (known knownLogs) forget(since time.Time) {
 	maps.DeleteFunc(known, func(_ groupPartition, l *partitionLog) bool { return l.seenAt.Before(since) })
 }
 
-// fetchRequest asks, without waiting, for what follows each count. A broker that runs out of room favours the first.
+// fetchRequest asks for what follows each count.
 func fetchRequest(logs []*partitionLog, bytesEach, bytesInAll int32) *kmsg.FetchRequest {
-	req := kmsg.NewPtrFetchRequest()
-	req.IsolationLevel, req.MaxBytes, req.SessionEpoch = 1, bytesInAll, -1 // read_committed, with no session
+	var partitions []kafka.FetchFrom
 	for _, l := range logs {
-		wanted := kmsg.NewFetchRequestTopicPartition()
-		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.Number, l.to, bytesEach
-		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: l.Topic, TopicID: l.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}})
+		partitions = append(partitions, kafka.FetchFrom{Topic: l.Topic, TopicID: l.topicID, Partition: l.Number, Offset: l.to})
 	}
-	return req
+	return kafka.FetchRequest(bytesEach, bytesInAll, partitions...)
 }
 
 func (l *partitionLog) extend(answer *kmsg.FetchResponseTopicPartition) error {
 	opts := kgo.ProcessFetchPartitionOpts{Offset: l.to, IsolationLevel: kgo.ReadCommitted(), Topic: l.Topic, Partition: l.Number}
 	fetched, next := kafka.ProcessFetch(opts, answer, fetchLimitBytes)
 	if fetched.Err != nil || next <= l.to {
-		return cmp.Or(fetched.Err, errNoRecords)
+		return cmp.Or(fetched.Err, kafka.ErrNoRecords)
 	}
 	for _, record := range fetched.Records {
 		switch {
@@ -111,5 +107,3 @@ func (l *partitionLog) extend(answer *kmsg.FetchResponseTopicPartition) error {
 	l.to = min(next, l.end)
 	return nil
 }
-
-var errNoRecords = errors.New("the broker returned no records")

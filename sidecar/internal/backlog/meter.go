@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/targets"
 )
 
@@ -73,7 +74,7 @@ func (l *partitionLog) countOn(ctx context.Context, client *kgo.Client) error {
 		return err
 	}
 	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return cmp.Or(kerr.ErrorForCode(resp.ErrorCode), errNoRecords)
+		return cmp.Or(kerr.ErrorForCode(resp.ErrorCode), kafka.ErrNoRecords)
 	}
 	return l.extend(&resp.Topics[0].Partitions[0])
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarry/tarry/internal/apitypes"
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/router"
 )
 
@@ -111,7 +112,7 @@ func countRound(ctx context.Context, broker *kgo.Broker, logs []*partitionLog, b
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			for _, l := range asked[partition{Topic: cmp.Or(t.Topic, names[t.TopicID]), Number: p.Partition}] {
-				if err := l.extend(&p); !errors.Is(err, errNoRecords) { // which means that its batch did not fit
+				if err := l.extend(&p); !errors.Is(err, kafka.ErrNoRecords) { // which means that its batch did not fit
 					l.err = err
 				}
 			}

@@ -98,8 +98,8 @@ func (in Instance) firstLetter(t *retention.Topic) func(context.Context) (map[in
 // withShareLetters adds to the work topics those to which the broker writes the queues' dead letters, as far as they are found.
 func (t *Topology) withShareLetters(ctx context.Context, state *declared.State, work []retention.Topic) ([]retention.Topic, error) {
 	var groups []string
-	for _, defined := range state.Topology.Definitions().Queues {
-		if q := state.Topology.Queue(defined.Name); t.HasShareGroup(q) && !slices.Contains(groups, q.Group) {
+	for _, q := range state.Topology.Definitions().Queues {
+		if t.HasShareGroup(&q) {
 			groups = append(groups, q.Group)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/sidecar/internal/registry"
 	"github.com/tarry/tarry/sidecar/internal/sharegroups"
 	"github.com/tarry/tarry/wheel"
@@ -75,7 +76,7 @@ func (k *Keeper) Retire(ctx context.Context, reg *registry.Registry, group strin
 	switch now, ok := listed[group]; {
 	case err != nil:
 		return false, err
-	case !ok || sharegroups.Is(now):
+	case !ok || kafka.IsShareGroup(now):
 		return true, nil
 	}
 	// A consumer may have joined, committed and left meanwhile.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarry/tarry/internal/kafka"
 )
 
 const groupsAtOnce = 200
@@ -62,7 +64,7 @@ func (r *round) readGroups(ctx context.Context, states []*state) (map[string]map
 	}
 	var consumers, sharers []string
 	for name, group := range listed {
-		if group.ProtocolType == "share" {
+		if kafka.IsShareGroup(group) {
 			sharers = append(sharers, name)
 		} else {
 			consumers = append(consumers, name)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarry/tarry/internal/kafka"
 	"github.com/tarry/tarry/router"
 )
 
@@ -45,9 +46,6 @@ func VersionOf(ctx context.Context, client *kgo.Client) (Version, error) {
 	return Off, nil
 }
 
-// Is reports whether a listed group is a share group.
-func Is(group kadm.ListedGroup) bool { return group.ProtocolType == "share" }
-
 // A Survey sorts the queues that say that they have a share group, and those that are found to have one.
 type Survey struct {
 	Version Version
@@ -70,7 +68,7 @@ func Find(ctx context.Context, client *kgo.Client, queues []router.Queue) (s Sur
 	}
 	var unlisted, unstated []string
 	for _, q := range queues {
-		exists := Is(shared[q.Group])
+		exists := kafka.IsShareGroup(shared[q.Group])
 		if exists || q.ShareGroup {
 			s.Queues = append(s.Queues, q)
 		}
@@ -89,7 +87,7 @@ func Find(ctx context.Context, client *kgo.Client, queues []router.Queue) (s Sur
 	all, err := admin.ListGroups(ctx)
 	s.Consumers = kadm.ListedGroups{}
 	for _, name := range unlisted {
-		if group, ok := all[name]; ok && !Is(group) {
+		if group, ok := all[name]; ok && !kafka.IsShareGroup(group) {
 			s.Consumers[name] = group
 		}
 	}
