@@ -99,6 +99,8 @@ func TestAShareGroupGetsEachMessageOnce(t *testing.T) {
 	consumer.take("a", "b", "poison")
 	expect(t, "dlq."+j.queue, "poison")
 	j.awaitShareBacklog(1, 0) // though the start offset that Kafka tells has not moved
+	// A measurement that found the queue full refuses what is due up to 100 ms after it.
+	await.Time(time.Now().Add(200 * time.Millisecond))
 	j.send(j.job("key", []byte("c")), j.job("key", []byte("d")), j.job("key", []byte("e")))
 	consumer.take("c", "d", "e")
 
